@@ -1,0 +1,41 @@
+"""Plain data about a run, and its file format."""
+
+from tapekit.recording.trace import (
+    Argument,
+    Call,
+    Event,
+    Exit,
+    Gradient,
+    Number,
+    Op,
+    Raised,
+    Scope,
+    Site,
+    Status,
+    Step,
+    Summary,
+    Tape,
+    Trace,
+    Value,
+    is_differentiable,
+)
+
+__all__ = [
+    "Argument",
+    "Call",
+    "Event",
+    "Exit",
+    "Gradient",
+    "Number",
+    "Op",
+    "Raised",
+    "Scope",
+    "Site",
+    "Status",
+    "Step",
+    "Summary",
+    "Tape",
+    "Trace",
+    "Value",
+    "is_differentiable",
+]

@@ -1,0 +1,1 @@
+"""The user's source text: spans, data flow and edits."""
