@@ -1,0 +1,68 @@
+"""One Markdown page per cause. The command line, the widget and the docs all read these pages."""
+
+import difflib
+import functools
+import re
+from pathlib import Path
+
+from msgspec import Struct
+
+_FOLDER = Path(__file__).parent
+
+
+class Page(Struct, frozen=True, kw_only=True):
+    """In every text, `backticks` mark code."""
+
+    cause: str
+    title: str
+    summary: str
+    symptom: str
+    lesson: str | None
+    """The number of the lesson that teaches it, such as `02`."""
+    example: str
+    """A complete program that gets this cause."""
+    fixes: tuple[str, ...]
+    """Complete programs that do not."""
+    markdown: str
+
+
+class UnknownCause(LookupError):
+    """The catalogue has no page of that name."""
+
+
+def causes() -> list[str]:
+    """Every cause, in alphabetical order."""
+    return sorted(path.stem for path in _FOLDER.glob("*.md"))
+
+
+@functools.cache
+def page(cause: str) -> Page:
+    """The page for a cause. Raises `UnknownCause`, with the nearest names, if there is none."""
+    if cause not in causes():
+        raise UnknownCause(f"There is no cause named {cause!r}. {_suggestion(cause)}")
+    markdown = (_FOLDER / f"{cause}.md").read_text(encoding="utf-8")
+    head, *parts = re.split(r"^## (.+)\n", markdown, flags=re.MULTILINE)
+    title, summary, symptom = head.strip().split("\n\n")
+    sections = dict(zip(parts[::2], parts[1::2], strict=True))
+    lesson = re.search(r"Lesson (\d\d)", sections.get("Lesson", ""))
+    [example] = _programs(sections["Example"])
+    return Page(
+        cause=cause,
+        title=title.removeprefix("# "),
+        summary=summary,
+        symptom=symptom.removeprefix("**Symptom:** "),
+        lesson=lesson[1] if lesson else None,
+        example=example,
+        fixes=_programs(sections["Fixes"]),
+        markdown=markdown,
+    )
+
+
+def _programs(section: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"^```python\n(.*?)^```$", section, flags=re.MULTILINE | re.DOTALL))
+
+
+def _suggestion(typed: str) -> str:
+    typed = typed.lower()
+    near = [cause for cause in causes() if typed and typed in cause] or difflib.get_close_matches(typed, causes(), n=1)
+    return f"Did you mean {' or '.join(map(repr, near[:4]))}?" if near else "`tapekit causes` lists them all."
