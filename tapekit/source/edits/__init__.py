@@ -1,0 +1,1 @@
+"""Changes to the user's source text that keep its comments and layout."""

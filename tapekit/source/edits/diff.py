@@ -1,0 +1,43 @@
+"""How an edited text differs from the original."""
+
+import difflib
+from typing import Literal, NamedTuple
+
+
+class Change(NamedTuple):
+    sign: Literal["-", "+"]
+    line: int
+    """In the original for `-`, in the edited text for `+`."""
+    text: str
+
+
+def changes(original: str, edited: str) -> list[Change]:
+    """The lines that went and came. When a device block indents the whole program, only its header counts."""
+    old, new = original.split("\n"), edited.split("\n")
+    exact = _compare(old, new, old, new)
+    loose = _compare(old, new, [line.strip() for line in old], [line.strip() for line in new])
+    wrapped = any(
+        change.sign == "+" and change.text.startswith("with ") and ".device(" in change.text for change in loose
+    )
+    return loose if wrapped else exact
+
+
+def unified(original: str, edited: str, name: str) -> str:
+    """A diff that `patch` accepts."""
+    lines = difflib.unified_diff(_lines(original), _lines(edited), name, name)
+    return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+
+
+def _lines(text: str) -> list[str]:
+    *whole, rest = text.split("\n")
+    return [line + "\n" for line in whole] + ([rest] if rest else [])
+
+
+def _compare(old: list[str], new: list[str], old_keys: list[str], new_keys: list[str]) -> list[Change]:
+    found = []
+    matcher = difflib.SequenceMatcher(None, old_keys, new_keys, autojunk=False)
+    for kind, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        if kind != "equal":
+            found += [Change("-", index + 1, old[index]) for index in range(old_start, old_end)]
+            found += [Change("+", index + 1, new[index]) for index in range(new_start, new_end)]
+    return [change for change in found if change.text.strip()]
