@@ -1,0 +1,123 @@
+import contextlib
+import functools
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tapekit.cli.errors import WrongCall
+
+if TYPE_CHECKING:
+    from tapekit import Recording
+    from tapekit.launch.watch import Run
+
+_FORMATS: dict[str, Callable[["Recording"], str]] = {
+    "json": lambda recording: json.dumps(recording.report(), indent=2) + "\n",
+    "html": lambda recording: recording.to_html(),
+    "svg": lambda recording: recording.to_svg(),
+}
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--json", metavar="FILE", help="Write the findings as JSON.")
+@click.option("--html", metavar="FILE", help="Write the findings and the picture as a web page.")
+@click.option("--svg", metavar="FILE", help="Write the picture.")
+@click.argument("script")
+@click.argument("args", nargs=-1, type=click.UNPROCESSED)
+def explain(script: str, args: tuple[str, ...], **formats: str | None) -> None:
+    """Run a script or notebook and explain its failed gradients.
+
+    SCRIPT runs as it would under `python`, and everything after it is passed to it. The report goes to standard error.
+
+    Exit status: 0 no fault, 1 a fault or the script failed, 2 a wrong call.
+    """
+    from tapekit.launch.watch import watch
+
+    program = _program(script, args)
+    outputs = _outputs(script, {name: path for name, path in formats.items() if path is not None})
+    process, stderr = os.getpid(), sys.stderr
+    run = watch(program)
+    # A child that the script forked ends here too, and must not write over its parent's report.
+    if os.getpid() != process:
+        sys.exit(int(run.failed))
+    if not getattr(sys.stdout, "closed", True):
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+    with contextlib.redirect_stderr(stderr):
+        faulty = _tell(script, run)
+        written = [_write(path, _FORMATS[name], run) for name, path in outputs.items()]
+    sys.exit(int(faulty or run.failed or not all(written)))
+
+
+def _program(script: str, args: tuple[str, ...]) -> Callable[[], None]:
+    from tapekit.launch.script import run_script
+    from tapekit.source.ipynb import NotANotebook, read_cells
+
+    try:
+        source = Path(script).read_bytes()
+    except OSError as error:
+        raise WrongCall(f"Cannot read {script}: {error.strerror}.") from error
+    if not script.lower().endswith(".ipynb"):
+        return functools.partial(run_script, script, source, args)
+    try:
+        cells = read_cells(source)
+    except NotANotebook as error:
+        raise WrongCall(f"{script} is {error}") from error
+    from tapekit.launch.notebook import run_notebook
+
+    return functools.partial(run_notebook, script, cells, args)
+
+
+def _outputs(script: str, formats: dict[str, str]) -> dict[str, Path]:
+    """Absolute paths, since the script may change directory; checked now, since it may run for hours."""
+    outputs: dict[str, Path] = {}
+    for name, given in formats.items():
+        path = Path(os.path.abspath(given))
+        try:
+            if path.exists() and path.samefile(script):
+                raise WrongCall(f"--{name} {given} would overwrite the script.")
+            # In `--json train.py config.py` the file name was forgotten, and train.py is the real script.
+            if path.suffix in (".py", ".ipynb"):
+                raise WrongCall(f"--{name} needs a file to write to, and {given} is named like a program.")
+            if path.resolve() in (other.resolve() for other in outputs.values()):
+                raise WrongCall(f"{given} is given for two outputs.")
+            if not path.exists():
+                tempfile.TemporaryFile(dir=path.resolve().parent).close()
+            elif not path.is_fifo():
+                path.open("a").close()
+        except OSError as error:
+            raise WrongCall(f"Cannot write --{name} {given}: {error.strerror}.") from error
+        outputs[name] = path
+    return outputs
+
+
+def _tell(script: str, run: "Run") -> bool:
+    """Print the report, and say whether it holds a fault."""
+    recording = run.recording
+    if run.unwatched:
+        click.echo(f"tapekit could not watch {script}: {run.unwatched}", err=True)
+        return True
+    if recording is None or not (recording.trace.tapes or recording.trace.calls):
+        if not run.failed:
+            click.echo(f"{script} used no tf.GradientTape, so there is nothing to explain.", err=True)
+        return False
+    click.echo(recording.explain(), err=True)
+    return any(finding.severity == "fault" for finding in recording.findings)
+
+
+def _write(path: Path, render: Callable[["Recording"], str], run: "Run") -> bool:
+    from tapekit import Recording
+    from tapekit.recording import Trace
+
+    text = render(run.recording or Recording(Trace(limits=[run.unwatched] if run.unwatched else [])))
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        click.echo(f"Error: Cannot write {path}: {error.strerror}.", err=True)
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""The lessons: handing them out, and the small models and data that they use."""

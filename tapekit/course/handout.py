@@ -1,0 +1,156 @@
+"""Copies the lessons into a learner's folder, and updates them without ever overwriting an edit."""
+
+import hashlib
+import itertools
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from tapekit import assets
+from tapekit.source.ipynb import NotANotebook, read_cells
+
+TOUR = "00-tour.ipynb"
+MANIFEST = ".tapekit-lessons.json"
+_VERSION = 1
+
+Action = Literal["added", "updated", "current", "kept", "beside"]
+"""`kept` is an edited lesson with nothing new to offer; `beside` is one whose new version was written next to it."""
+
+
+class HandoutError(Exception):
+    """The lessons could not be handed out."""
+
+
+class Outcome(Struct, frozen=True):
+    lesson: str
+    action: Action
+    written: str | None = None
+    """The file that was written, relative to the folder."""
+
+
+class Handout(Struct, frozen=True):
+    outcomes: list[Outcome]
+    manifest: Literal["ok", "damaged", "newer"]
+    """Without a usable manifest, every file that differs from its lesson counts as edited."""
+
+
+class _Versioned(Struct):
+    version: int
+
+
+class _Manifest(_Versioned):
+    files: dict[str, str]
+    """The fingerprint that each file had when it was written."""
+
+
+def hand_out(folder: Path, lessons: Path | None = None) -> Handout:
+    """Bring `folder` up to date with `lessons`, by default the installed ones."""
+    lessons = lessons or assets.folder("lessons")
+    if folder.resolve().is_relative_to(lessons.resolve()):
+        raise HandoutError(f"{folder} is where the original lessons are kept. Choose another folder for your copies.")
+    try:
+        originals = {name: _for_learner(lessons / name) for name in _names(lessons)}
+        if not originals:
+            raise HandoutError(f"There are no lessons in {lessons}. Reinstall tapekit.")
+        if folder.exists() and not folder.is_dir():
+            raise HandoutError(f"{folder} is a file. Give a folder for the lessons.")
+        before, state = _read_manifest(folder / MANIFEST)
+        given = dict(before)
+        try:
+            outcomes = [_place(folder, name, data, given) for name, data in originals.items()]
+        finally:
+            if given != before and state != "newer":
+                manifest = msgspec.json.encode(_Manifest(_VERSION, given), order="deterministic")
+                _write(folder / MANIFEST, msgspec.json.format(manifest) + b"\n")
+    except OSError as error:
+        raise HandoutError(f"Cannot hand the lessons out to {folder}: {error.strerror}.") from error
+    return Handout(outcomes, state)
+
+
+def _names(lessons: Path) -> list[str]:
+    paths = (path.relative_to(lessons) for path in lessons.rglob("*") if path.is_file())
+    return sorted(path.as_posix() for path in paths if not any(part.startswith((".", "__")) for part in path.parts))
+
+
+def _for_learner(path: Path) -> bytes:
+    """A notebook goes out without outputs, which would spoil its predictions."""
+    data = path.read_bytes()
+    if path.suffix != ".ipynb":
+        return data
+    try:
+        read_cells(data)
+    except NotANotebook as error:
+        raise HandoutError(f"{path} is {error}") from error
+    notebook = json.loads(data)
+    notebook.get("metadata", {}).pop("widgets", None)
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "code":
+            cell.update(outputs=[], execution_count=None)
+            cell.get("metadata", {}).pop("execution", None)
+    return (json.dumps(notebook, indent=1, ensure_ascii=False) + "\n").encode()
+
+
+def _fingerprint(data: bytes) -> str:
+    """A hash of what a learner can edit. Blank cells do not count: running the last cell adds one."""
+    try:
+        content = json.dumps([(cell.cell_type, cell.text) for cell in read_cells(data) if cell.text.strip()]).encode()
+    except NotANotebook:
+        content = data.replace(b"\r\n", b"\n")
+    return hashlib.sha256(content).hexdigest()
+
+
+def _found(path: Path) -> str | None:
+    """The fingerprint of what is at `path`. Something unreadable gets one that matches nothing, so it is left alone."""
+    try:
+        return _fingerprint(path.read_bytes())
+    except OSError:
+        return "unreadable" if os.path.lexists(path) else None
+
+
+def _place(folder: Path, lesson: str, data: bytes, given: dict[str, str]) -> Outcome:
+    """Write the lesson to the first of its names that is free or untouched, and note that in `given`."""
+    latest = _fingerprint(data)
+    stem, suffix = os.path.splitext(lesson)
+    # Any version that was handed out counts as untouched, since a learner may move the new one over their own.
+    versions = {given[name] for name in given if name == lesson or name.startswith(f"{stem}.new")}
+    others = (f"{stem}.new-{number}{suffix}" for number in itertools.count(2))
+    for name in itertools.chain([lesson, f"{stem}.new{suffix}"], others):
+        found = _found(folder / name)
+        if found == latest:
+            given[name] = latest
+            return Outcome(lesson, "current" if name == lesson else "kept")
+        if found is None or found in versions:
+            break
+        if latest in versions:
+            return Outcome(lesson, "kept")
+    _write(folder / name, data)
+    given[name] = latest
+    return Outcome(lesson, "beside" if name != lesson else "updated" if found else "added", name)
+
+
+def _read_manifest(path: Path) -> tuple[dict[str, str], Literal["ok", "damaged", "newer"]]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        if msgspec.json.decode(text, type=_Versioned).version > _VERSION:
+            return {}, "newer"
+        return msgspec.json.decode(text, type=_Manifest).files, "ok"
+    except FileNotFoundError:
+        return {}, "ok"
+    except (UnicodeError, msgspec.DecodeError):
+        return {}, "damaged"
+
+
+def _write(path: Path, data: bytes) -> None:
+    """A full disk or an interrupt leaves the old file or the new one, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,79 @@
+"""What `tapekit doctor` looks at. Each check describes what it found, or raises."""
+
+import platform
+import sys
+from collections.abc import Callable
+from importlib.metadata import version
+
+from tapekit import assets
+
+_PACKAGES = ("tapekit", "jupyterlab", "ipywidgets", "anywidget")
+
+
+def _versions() -> str:
+    packages = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
+    return f"{packages}\nPython {platform.python_version()} at {sys.executable}"
+
+
+def _autodiff() -> str:
+    import keras
+    import tensorflow as tf
+
+    if (backend := keras.backend.backend()) != "tensorflow":
+        raise RuntimeError(f"Keras uses {backend}, which a tape cannot follow. Set KERAS_BACKEND=tensorflow.")
+    return f"TensorFlow {tf.__version__}, Keras {keras.__version__}"
+
+
+def _devices() -> str:
+    import tensorflow as tf
+
+    devices = tf.config.list_physical_devices()
+    names = ", ".join(device.name.removeprefix("/physical_device:") for device in devices)
+    if any(device.device_type == "GPU" for device in devices):
+        return names
+    return (
+        f"{names}; no GPU, and no lesson needs one\n"
+        "For an NVIDIA GPU on Linux or WSL2: check that `nvidia-smi` works and that CUDA_VISIBLE_DEVICES\n"
+        'does not hide it, then run `pip install ".[cuda]"` in your clone of tapekit.'
+    )
+
+
+def _hooks() -> str:
+    from tapekit.capture import probe
+
+    probe()
+    return "TensorFlow has every hook that recording needs"
+
+
+def _layout() -> str:
+    import pygraphviz
+
+    if b"<svg" not in pygraphviz.AGraph(string="digraph { source -> target }").draw(format="svg", prog="dot"):
+        raise RuntimeError("Graphviz drew no SVG. Reinstall pygraphviz.")
+    return f"pygraphviz {version('pygraphviz')} draws SVG"
+
+
+def _widgets() -> str:
+    folder = assets.folder("widgets")
+    for pattern in ("*.js", "*.css"):
+        if not any(folder.glob(pattern)):
+            raise FileNotFoundError(f"There is no {pattern} in {folder}. Reinstall tapekit.")
+    return str(folder)
+
+
+def _lessons() -> str:
+    folder = assets.folder("lessons")
+    if not (count := len(list(folder.glob("*.ipynb")))):
+        raise FileNotFoundError(f"There are no lessons in {folder}. Reinstall tapekit.")
+    return f"{count} in {folder}"
+
+
+CHECKS: dict[str, Callable[[], str]] = {
+    "versions": _versions,
+    "autodiff": _autodiff,
+    "devices": _devices,
+    "hooks": _hooks,
+    "layout": _layout,
+    "widgets": _widgets,
+    "lessons": _lessons,
+}

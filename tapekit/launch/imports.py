@@ -1,0 +1,44 @@
+"""Acts around an import that the user's code makes, so that it can first set what TensorFlow reads when loading."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import ModuleType
+
+Surround = Callable[[], AbstractContextManager[object]]
+
+
+class _Finder:
+    def __init__(self, wanted: Callable[[str], bool], surround: Surround) -> None:
+        self._wanted = wanted
+        self._surround = surround
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if not self._wanted(name):
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
+        # Each module has a source loader of its own, so changing this one touches no other import.
+        if spec is not None and isinstance(loader := spec.loader, SourceFileLoader):
+            load = loader.exec_module
+
+            def exec_module(module: ModuleType) -> None:
+                del vars(loader)["exec_module"]
+                with self._surround():
+                    load(module)
+
+            vars(loader)["exec_module"] = exec_module
+        return spec
+
+
+@contextlib.contextmanager
+def around_imports(wanted: Callable[[str], bool], surround: Surround) -> Iterator[None]:
+    """Within this block, each module whose name is `wanted` is loaded inside `with surround():`."""
+    finder = _Finder(wanted, surround)
+    sys.meta_path.insert(0, finder)
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(finder)
