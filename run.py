@@ -1,0 +1,95 @@
+"""Installs tapekit into .venv, the first time, and runs it. It needs nothing but Python.
+
+  python3 run.py lab [FOLDER] [OPTIONS]    open the tour in JupyterLab
+  python3 run.py test [--quick] [OPTIONS]  run the tests and the lessons; options go to pytest
+  python3 run.py COMMAND ...               any other tapekit command, such as doctor or explain
+
+--quick leaves out the slow tests and the lessons.
+"""
+
+# This file keeps to syntax that Python 3.6 can read, so that an old Python gets as far as the message about it.
+
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+OLDEST = (3, 11)
+NEWEST_PINNED = (3, 13)
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def main(arguments: "list[str]") -> None:
+    if sys.version_info < OLDEST:
+        wanted, found = ".".join(map(str, OLDEST)), sys.version.split()[0]
+        sys.exit(
+            f"tapekit needs Python {wanted} or newer, and {sys.executable} is {found}.\n"
+            f"Install one from https://www.python.org/downloads/ and use it, as in: python{wanted} run.py lab"
+        )
+    if not arguments or arguments[0] in ("-h", "--help"):
+        print(__doc__.strip())
+        sys.exit(0 if arguments else 2)
+    testing = arguments[0] == "test"
+    install(dev=testing)
+    if testing:
+        os.chdir(ROOT)
+        become([str(PYTHON), "-m", "pytest", *pytest_arguments(arguments[1:])])
+    else:
+        become([str(PYTHON), "-P", "-m", "tapekit", *arguments])
+
+
+def pytest_arguments(given: "list[str]") -> "list[str]":
+    if "--quick" in given:
+        return ["-m", "not slow", *(word for word in given if word != "--quick")]
+    # As `testpaths`, the two folders give way to any path that the user names.
+    return ["--nbval", "--nbval-kernel-name=python3", "-o", "testpaths=tests lessons", *given]
+
+
+def install(dev: bool) -> None:
+    """Do nothing if this was done before, for this folder and these requirements."""
+    inputs = [os.fsencode(ROOT), (ROOT / "pyproject.toml").read_bytes(), (ROOT / "constraints.txt").read_bytes()]
+    digest = hashlib.sha256(b"\0".join(inputs)).hexdigest()
+    stamp = VENV / "tapekit-installed"
+    done = stamp.read_text().split() if stamp.exists() and PYTHON.exists() else []
+    if digest in done and ("dev" in done or not dev):
+        return
+    if not done:
+        step(
+            [sys.executable, "-m", "venv", str(VENV)],
+            f"Could not make {VENV}. If it exists, delete it. On Debian and Ubuntu, install python3-venv.",
+        )
+    print(f"Installing tapekit into {VENV}. The first time takes a few minutes and about 3 GB.", file=sys.stderr)
+    pins = ["--constraint", "constraints.txt"]
+    if sys.version_info[:2] > NEWEST_PINNED:
+        print("The tested versions do not install on this Python, so pip will choose others.", file=sys.stderr)
+        pins = []
+    step(
+        [str(PYTHON), "-m", "pip", "install", *pins, "--editable", ".[dev]" if dev else "."],
+        "The installation failed; pip's reason is above. Run this again to retry. If pip found no TensorFlow for this "
+        f"Python, delete {VENV} and use Python 3.11, 3.12 or 3.13.",
+    )
+    stamp.write_text(f"{digest} dev" if dev else digest)
+
+
+def step(command: "list[str]", failure: str) -> None:
+    # Standard output belongs to the command that the user asked for.
+    if subprocess.call(command, cwd=ROOT, stdout=sys.stderr) != 0:
+        sys.exit(failure)
+
+
+def become(command: "list[str]") -> None:
+    """Hand this process over, so that Ctrl-C reaches the command alone. Windows has no true `exec`."""
+    os.environ["PATH"] = os.pathsep.join([str(PYTHON.parent), os.environ.get("PATH", os.defpath)])
+    if os.name == "nt":
+        sys.exit(subprocess.call(command))
+    os.execv(command[0], command)
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1:])
+    except KeyboardInterrupt:
+        sys.exit(130)
