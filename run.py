@@ -16,7 +16,6 @@ import sys
 from pathlib import Path
 
 OLDEST = (3, 11)
-NEWEST_PINNED = (3, 13)
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
@@ -62,14 +61,10 @@ def install(dev: bool) -> None:
             f"Could not make {VENV}. If it exists, delete it. On Debian and Ubuntu, install python3-venv.",
         )
     print(f"Installing tapekit into {VENV}. The first time takes a few minutes and about 3 GB.", file=sys.stderr)
-    pins = ["--constraint", "constraints.txt"]
-    if sys.version_info[:2] > NEWEST_PINNED:
-        print("The tested versions do not install on this Python, so pip will choose others.", file=sys.stderr)
-        pins = []
     step(
-        [str(PYTHON), "-m", "pip", "install", *pins, "--editable", ".[dev]" if dev else "."],
+        [str(PYTHON), "-m", "pip", "install", "-c", "constraints.txt", "-e", ".[dev]" if dev else "."],
         "The installation failed; pip's reason is above. Run this again to retry. If pip found no TensorFlow for this "
-        f"Python, delete {VENV} and use Python 3.11, 3.12 or 3.13.",
+        f"Python, delete {VENV} and use Python 3.11 to 3.14.",
     )
     stamp.write_text(f"{digest} dev" if dev else digest)
 

@@ -1,0 +1,92 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tapekit
+from tapekit import assets
+from tapekit.diagnose import catalogue
+from tapekit.source import cells
+
+DOCS = Path(__file__).parents[2] / "docs"
+NOTES = {"summed-target", "broadcast-loss", "missing-weight"}
+PAGES = [catalogue.page(cause) for cause in catalogue.causes()]
+EXAMPLES = [pytest.param(page.cause, page.example, id=page.cause) for page in PAGES]
+FIXES = [
+    pytest.param(page.cause, fix, id=f"{page.cause}-fix-{number}")
+    for page in PAGES
+    for number, fix in enumerate(page.fixes, start=1)
+]
+
+
+def run(program):
+    """Prints what the program prints, and then how it raised, in the words of the pages' comments."""
+    try:
+        exec(compile(program, cells.register(program), "exec"), {"__name__": "__main__"})
+    except Exception as error:
+        print(f"raises {type(error).__name__}")
+
+
+def findings_of(program):
+    with tapekit.record() as rec:
+        run(program)
+    return [(finding.cause, finding.severity) for finding in rec.findings]
+
+
+@pytest.mark.parametrize(("cause", "program"), EXAMPLES + FIXES)
+def test_plain_tensorflow_prints_what_the_comments_say(cause, program, capsys):
+    run(program)
+    assert capsys.readouterr().out.splitlines() == re.findall(r"  # (.+)", program)
+
+
+@pytest.mark.parametrize(("cause", "program"), EXAMPLES)
+def test_example_gets_its_cause_first(cause, program):
+    assert findings_of(program)[:1] == [(cause, "note" if cause in NOTES else "fault")]
+
+
+@pytest.mark.parametrize(("cause", "program"), FIXES)
+def test_fix_gets_no_fault_and_not_that_cause(cause, program):
+    assert [found for found in findings_of(program) if found[0] == cause or found[1] == "fault"] == []
+
+
+def test_every_page_has_its_parts():
+    for page in PAGES:
+        headings = ["What it means", "Example", "Fixes", "What does not help"] + ["Lesson"] * bool(page.lesson)
+        assert re.findall(r"^## (.+)", page.markdown, flags=re.MULTILINE) == headings, page.cause
+        assert page.fixes, page.cause
+        assert "\n" not in page.summary + page.title + page.symptom, page.cause
+
+
+def test_pages_name_only_lessons_that_exist():
+    lessons = {path.name[:2] for path in assets.folder("lessons").glob("*.ipynb")}
+    assert {page.lesson for page in PAGES} - {None} <= lessons
+
+
+def test_the_index_in_the_docs_matches_the_pages():
+    rows = [
+        f"| {page.symptom} | [`{page.cause}`](../tapekit/diagnose/catalogue/{page.cause}.md) | {page.summary} |"
+        for page in PAGES
+    ]
+    listed = [line for line in (DOCS / "causes.md").read_text(encoding="utf-8").splitlines() if "](../tapekit/" in line]
+    assert sorted(listed) == sorted(rows)
+
+
+@pytest.mark.parametrize(
+    ("typed", "hint"),
+    [
+        ("not_wached", "Did you mean 'not-watched'?"),
+        ("NaN", "Did you mean 'nan-gradient'?"),
+        ("", "lists them all"),
+        ("../../../README", "lists them all"),
+    ],
+)
+def test_an_unknown_cause_gets_a_hint(typed, hint):
+    with pytest.raises(catalogue.UnknownCause, match=re.escape(hint)):
+        catalogue.page(typed)
+
+
+def test_reading_a_page_imports_no_tensorflow():
+    program = "import sys, tapekit.diagnose.catalogue as c; c.page('unknown'); print('tensorflow' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
