@@ -1,1 +1,29 @@
 """See what `tf.GradientTape` recorded, and why a gradient is None, zero or NaN."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tapekit.api import GradientFault, Recording, load, record
+    from tapekit.diagnose import Finding
+    from tapekit.ui.playground import playground
+
+__all__ = ["Finding", "GradientFault", "Recording", "load", "playground", "record"]
+
+# Each name is imported on first use, so that `import tapekit` and `tapekit --help` stay quick.
+_HOMES = {"Finding": "tapekit.diagnose", "playground": "tapekit.ui.playground"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'tapekit' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES.get(name, "tapekit.api")), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def load_ipython_extension(ipython: Any) -> None:
+    """Called by `%load_ext tapekit`."""
+    importlib.import_module("tapekit.ui.magics").load(ipython)

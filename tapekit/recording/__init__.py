@@ -1,6 +1,7 @@
 """Plain data about a run, and its file format."""
 
 from tapekit.recording.trace import (
+    INCOMPLETE,
     Argument,
     Call,
     Event,
@@ -21,6 +22,7 @@ from tapekit.recording.trace import (
 )
 
 __all__ = [
+    "INCOMPLETE",
     "Argument",
     "Call",
     "Event",

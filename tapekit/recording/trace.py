@@ -15,6 +15,9 @@ Number = float | Literal["nan", "inf", "-inf"]
 Status = Literal["ok", "none", "zero", "tiny", "nan", "unchecked"]
 """How a gradient came out. `nan` includes infinity; `unchecked` is one whose value stayed inside a compiled graph."""
 
+INCOMPLETE = "This recording is incomplete"
+"""How the limit begins that tells of a fault in tapekit itself."""
+
 
 def is_differentiable(dtype: str) -> bool:
     """Whether a tape follows values of this type."""
@@ -216,9 +219,16 @@ class Call(Struct, omit_defaults=True):
     frozen: tuple[int, ...] = ()
     """That object's frozen weights."""
     tape_bytes: int = 0
-    """The size of the tensors that the tape kept for its backward pass."""
+    """The size of the tensors that the tape had kept for this backward pass. Measured only with `values=True`."""
     repeats: int = 0
     """How many later calls from the same place came out the same way and were not kept."""
+    traced: int | None = None
+    """For a run of a compiled function, the id that its call had while the function was traced."""
+
+    @property
+    def moment(self) -> int:
+        """When the tape was asked. Backward ops refer to the call by this."""
+        return self.traced or self.id
 
 
 class Exit(Struct, gc=False):

@@ -1,0 +1,145 @@
+"""The objects that users hold."""
+
+import os
+from functools import cached_property
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+
+from tapekit.diagnose import Diagnosis, Finding, diagnose
+from tapekit.recording import Trace
+
+if TYPE_CHECKING:
+    import graphviz
+
+    from tapekit.capture import Recorder
+
+REPORT_VERSION = 1
+
+
+class GradientFault(AssertionError):
+    """Raised by `Recording.raise_for_faults`. Its message is the explanation."""
+
+    def __init__(self, message: str, findings: list[Finding] | None = None) -> None:
+        super().__init__(message)
+        self.findings = findings or []
+
+
+class Recording:
+    """What a run did on its tapes, and what that means. Get one from `record` or `load`."""
+
+    def __init__(self, source: "Recorder | Trace") -> None:
+        self._source = source
+
+    def __enter__(self) -> Self:
+        if isinstance(self._source, Trace):
+            raise RuntimeError("This recording has ended. Make a new one with tapekit.record().")
+        self._source.start()
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if not isinstance(self._source, Trace):
+            self._source.stop()
+            self._source = self._source.trace()
+
+    @property
+    def trace(self) -> Trace:
+        """The plain data. Its fields are not part of the stable interface."""
+        return self._source if isinstance(self._source, Trace) else self._source.trace()
+
+    @property
+    def _diagnosis(self) -> Diagnosis:
+        return self._final_diagnosis if isinstance(self._source, Trace) else diagnose(self.trace)
+
+    @cached_property
+    def _final_diagnosis(self) -> Diagnosis:
+        return diagnose(self.trace)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Faults, then notes, each in the order in which they happened."""
+        return list(self._diagnosis.findings)
+
+    @property
+    def limits(self) -> list[str]:
+        """Sentences on what could not be seen or checked."""
+        return self._diagnosis.limits
+
+    def explain(self) -> str:
+        """The findings as text."""
+        from tapekit.draw.text import explain
+
+        return explain(self._diagnosis)
+
+    def report(self) -> dict[str, Any]:
+        """The findings as JSON-ready data: what `tapekit explain --json` writes."""
+        diagnosis = self._diagnosis
+        findings = [msgspec.json.decode(msgspec.json.encode(finding)) for finding in diagnosis.findings]
+        for finding in findings:
+            del finding["evidence"]
+        calls = sum(1 + call.repeats for call in diagnosis.trace.calls)
+        return {"version": REPORT_VERSION, "findings": findings, "limits": diagnosis.limits, "gradient_calls": calls}
+
+    def raise_for_faults(self) -> None:
+        """Raise `GradientFault` if a gradient failed, or if none was seen, since a test of nothing should not pass."""
+        __tracebackhide__ = True
+        faults = [finding for finding in self.findings if finding.severity == "fault"]
+        if faults or not self.trace.calls:
+            raise GradientFault(self.explain(), faults)
+
+    def to_graphviz(self) -> "graphviz.Digraph":
+        """The picture, before layout."""
+        from tapekit.draw import to_graphviz
+
+        return to_graphviz(self._diagnosis)
+
+    def to_svg(self) -> str:
+        """The picture."""
+        from tapekit.draw import to_svg
+
+        return to_svg(self._diagnosis)
+
+    def to_html(self) -> str:
+        """The explorer as one page that needs no kernel and no network."""
+        from tapekit.draw import to_html
+
+        return to_html(self._diagnosis)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write versioned JSON, which `tapekit.load` opens without TensorFlow. It includes the source code that ran."""
+        from tapekit.recording.storage import save
+
+        save(self.trace, path)
+
+    def __repr__(self) -> str:
+        from tapekit.draw.text import headline
+
+        diagnosis = self._diagnosis
+        lines = [f"{each.severity}[{each.cause}]: {each.message}" for each in diagnosis.findings]
+        return "\n".join([f"<tapekit.Recording: {headline(diagnosis)}>", *lines])
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        from tapekit.ui.view import TapeView
+
+        view = TapeView()
+        view.show(self._diagnosis)
+        return view._repr_mimebundle_(**options)
+
+
+def record(*, values: bool = False) -> Recording:
+    """Watch every tape that runs on this thread inside a `with` block. The code's results do not change.
+
+    Small tensors keep their numbers, and so does everything behind a failed gradient. With `values`, every tensor
+    also keeps its range and a thumbnail for the picture, which is slower.
+    """
+    from tapekit.capture import Recorder
+
+    return Recording(Recorder(values=values))
+
+
+def load(path: str | os.PathLike[str]) -> Recording:
+    """Open a file that `Recording.save` wrote."""
+    from tapekit.recording.storage import load as load_trace
+
+    return Recording(load_trace(path))

@@ -1,0 +1,7 @@
+"""Watches a running program and yields a trace. The only user of TensorFlow's private API."""
+
+from tapekit.capture.draws import Draws
+from tapekit.capture.internals import UnsupportedTensorFlow, probe
+from tapekit.capture.recorder import Recorder
+
+__all__ = ["Draws", "Recorder", "UnsupportedTensorFlow", "probe"]

@@ -1,0 +1,48 @@
+"""Reads the names that the program has given to its tensors, variables and tapes."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from types import FrameType, SimpleNamespace
+from typing import Any
+
+import tensorflow as tf
+
+from tapekit.capture.files import is_users_class
+from tapekit.capture.ledger import Ledger, tensor_in
+from tapekit.capture.owners import is_model
+from tapekit.capture.tapes import Tapes
+
+_LONGEST_CONTAINER = 64
+_IPYTHON_HISTORY = ("In", "Out")
+
+
+def _public(space: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
+    for name, thing in list(space.items()):
+        # AutoGraph and comprehensions make names of their own.
+        if isinstance(name, str) and name[:1].isalpha() and not name.endswith("_") and name not in _IPYTHON_HISTORY:
+            yield name, thing
+
+
+def _parts(name: str, thing: Any) -> Iterable[tuple[str, Any]]:
+    # By type rather than isinstance, which would wake lazy modules and proxies.
+    kind = type(thing)
+    if issubclass(kind, list | tuple) and len(thing) <= _LONGEST_CONTAINER:
+        return ((f"{name}[{index}]", part) for index, part in enumerate(thing))
+    if issubclass(kind, dict) and len(thing) <= _LONGEST_CONTAINER:
+        return ((f"{name}[{key!r}]", part) for key, part in thing.items() if type(key) in (str, int))
+    if kind.__dictoffset__ and (is_model(thing) or kind is SimpleNamespace or is_users_class(kind)):
+        return ((f"{name}.{key}", part) for key, part in _public(object.__getattribute__(thing, "__dict__")))
+    return ()
+
+
+def learn_names(frames: list[FrameType], ledger: Ledger, tapes: Tapes) -> None:
+    """Name what has no name yet. Plain names win over attributes and items, and inner frames over outer ones."""
+    spaces = {id(space): space for space in (*(f.f_locals for f in frames), *(f.f_globals for f in frames[:1]))}
+    plain = [binding for space in spaces.values() for binding in _public(space)]
+    for name, thing in (*plain, *(part for binding in plain for part in _parts(*binding))):
+        if issubclass(type(thing), tf.GradientTape):
+            tapes.name(thing, name)
+        elif issubclass(type(thing), tf.Tensor | tf.Variable | tf.IndexedSlices):
+            value = ledger.find(tensor_in(thing))
+            if value is not None:
+                value = ledger.values.get(value.variable or value.id, value)
+                value.name = value.name or name

@@ -1,0 +1,153 @@
+"""Ops that stand for other ops: calls of compiled functions, custom gradients and `py_function`."""
+
+import contextlib
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tapekit.capture.dispatch import Around
+from tapekit.capture.ledger import Ledger, is_variable
+from tapekit.capture.operations import Operations
+from tapekit.capture.tapes import Tapes
+from tapekit.recording import Op, Value
+
+_RECENT_CALLS = 256
+
+
+class FunctionCall(NamedTuple):
+    op: Op
+    graph: Any
+    inputs: tuple[Any, ...]
+    """The tensors it was given, if a tape holds the call."""
+
+
+class _Body(NamedTuple):
+    first_id: int
+    arguments: list[Value]
+    results: list[Value]
+
+
+class Composites:
+    def __init__(
+        self,
+        ledger: Ledger,
+        tapes: Tapes,
+        operations: Operations,
+        before_run: Callable[[Any, list[Any]], Callable[[Op, Any], None]],
+    ) -> None:
+        """`before_run` gets a compiled function and its inputs, and gives what to do with its op and outputs."""
+        self.function_calls: deque[FunctionCall] = deque(maxlen=_RECENT_CALLS)
+        self._ledger = ledger
+        self._tapes = tapes
+        self._operations = operations
+        self._before_run = before_run
+        self._ran: tuple[tuple[Any, ...], Any] | None = None
+        self._token: object | None = None
+        self._to_be_traced: list[Any] = []
+        self._py_body: _Body | None = None
+
+    def release(self) -> None:
+        self.function_calls = deque((call._replace(inputs=()) for call in self.function_calls), _RECENT_CALLS)
+
+    @contextlib.contextmanager
+    def tracing(self, arguments: Any) -> Iterator[None]:
+        given = tf.nest.flatten(arguments)
+        self._to_be_traced = [thing for thing in given if isinstance(thing, tf.Tensor | tf.Variable)]
+        try:
+            yield
+        finally:
+            self._to_be_traced = []
+
+    def placeholder(self, tensor: Any) -> None:
+        """A function that is being traced makes one for each tensor argument, in order, before anything else."""
+        if not self._to_be_traced:
+            return
+        given = self._to_be_traced[0]
+        if is_variable(given) and tensor.dtype == tf.resource:
+            self._ledger.by_tensor[tensor._id] = self._ledger.variable(given)
+        elif given.dtype == tensor.dtype and given.shape.is_compatible_with(tensor.shape) and not is_variable(given):
+            self._operations.add("Argument", [self._ledger.value_of(given)], [tensor], self._operations.place())
+        else:
+            return
+        del self._to_be_traced[0]
+
+    def function_call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Around:
+        operations, ledger = self._operations, self._ledger
+        if operations.muted:
+            yield
+            return
+        function, given, captured = (*arguments, *keywords.values())
+        for variable in function.graph.variables:
+            ledger.variable(variable)
+        after_run = self._before_run(function, [*given, *captured])
+        self._ran = self._token = None
+        operations.muted += 1
+        try:
+            outcome = yield
+        finally:
+            operations.muted -= 1
+        ran, self._ran = self._ran, None
+        if outcome.error is not None or ran is None:
+            return
+        inputs, outputs = ran
+        values = [ledger.value_of(tensor) for tensor in inputs]
+        op = operations.add("Call", values, outputs, operations.place())
+        op.name = function.graph.name
+        if self._token is not None:
+            self._offer(op, values, self._token)
+        if op.call is None:
+            self.function_calls.append(FunctionCall(op, function.graph, inputs if op.tapes else ()))
+            after_run(op, outputs)
+
+    def function_ran(self, outputs: Any, arguments: tuple[Any, ...]) -> None:
+        # Building a backward function may call others first; the call that was asked for ends last.
+        if self._operations.muted:
+            self._ran = arguments[1:], outputs if isinstance(outputs, list | tuple) else ()
+            self._token = None
+
+    def recorded_operation(self, name: str, outputs: Any, inputs: Any, token: object) -> None:
+        ledger, operations = self._ledger, self._operations
+        if name == "captured_value":
+            inner = ledger.find(outputs[0])
+            if not operations.muted and (inner is None or inner.variable is None):
+                ledger.by_tensor[outputs[0]._id] = ledger.value_of(inputs[0])
+        elif operations.muted:
+            self._token = token
+        else:
+            values = [ledger.value_of(tensor) for tensor in inputs]
+            body = tuple(inner and inner.id for inner in map(ledger.find, outputs))
+            op = operations.add("Copy" if name == "_copy" else "CustomGradient", values, outputs, operations.place())
+            if op.type == "CustomGradient":
+                op.name, op.body = name, body
+            self._offer(op, values, token)
+
+    def py_function_body(self, arguments: tuple[Any, ...], _: dict[str, Any]) -> Around:
+        """The body gets new tensors and runs before its op is reported, so the two are joined afterwards."""
+        ledger = self._ledger
+        if self._operations.muted:
+            yield
+            return
+        first_id = ledger.next_id()
+        given = [ledger.value_of(tensor) for tensor in arguments[2]]
+        results = tf.nest.flatten((yield).result)
+        self._py_body = _Body(first_id, given, [ledger.value_of(tensor) for tensor in results if tensor is not None])
+
+    def py_function(self, op: Op) -> None:
+        body, self._py_body, ledger = self._py_body, None, self._ledger
+        if body is None:
+            return
+        for key in range(body.first_id, op.id):
+            if (inner := ledger.ops.get(key)) is not None and inner.within is None:
+                inner.within = op.id
+        for outer, value in zip(op.inputs, body.arguments, strict=False):
+            passing = Op(ledger.next_id(), "Argument", (outer,), (value.id,), op.site, op.scope, op.open)
+            passing.call, passing.within = op.call, op.id
+            ledger.ops[passing.id] = passing
+            value.kind, value.op, value.site, value.scope = "result", passing.id, op.site, op.scope
+        op.body = tuple(value.id for value in body.results)
+
+    def _offer(self, op: Op, inputs: list[Value], token: object) -> None:
+        self._tapes.offer(op, inputs)
+        self._ledger.by_backward[id(token)] = op, token

@@ -1,0 +1,137 @@
+"""Puts the hooks into TensorFlow while anything listens, and takes them out again."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from tapekit.capture.dispatch import Listener, after, around, disguise, hide_frame, notify, thread
+from tapekit.capture.internals import backprop, context, execute, private, probe, pywrap_tfe
+
+Function = Callable[..., Any]
+
+
+def _fast_path(original: Function) -> Function:
+    """The op callback alone is not enough: the fast path reads variables and converts numbers without telling it."""
+
+    def hook(*args: Any) -> Any:
+        outer, thread.arguments = thread.arguments, args
+        try:
+            if thread.substitute is not None and (stored := thread.substitute(args)) is not None:
+                return stored
+            return original(*args)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        finally:
+            thread.arguments = outer
+
+    return disguise(hook, original)
+
+
+def _record_operation(original: Function) -> Function:
+    """Compiled functions and custom gradients go on a tape with a backward function of their own."""
+
+    def hook(name: str, outputs: Any, inputs: Any, backward: Function, *rest: Any) -> Any:
+        if thread.listeners:
+            token = object()
+            backward = around("own_backward_step", backward, token)
+            notify("recorded_operation", name, outputs, inputs, token)
+        return original(name, outputs, inputs, backward, *rest)
+
+    return disguise(hook, original)
+
+
+def _op_callback(
+    op_type: str | bytes, inputs: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None
+) -> Any:
+    if graph is not None:
+        # TensorFlow passes the result on to the next callback and then to the user, who expects a list.
+        return None if outputs is None else list(outputs)
+    if thread.listeners:
+        arguments = thread.arguments
+        notify("eager_op", op_type, inputs, attrs, outputs, arguments if arguments[1:2] == (op_type,) else None)
+    return None
+
+
+_FUNCTIONS = "eager.polymorphic_function"
+HOOKS: list[tuple[str, str, Callable[[Function], Function]]] = [
+    ("pywrap_tfe", "TFE_Py_FastPathExecute", _fast_path),
+    ("pywrap_tfe", "TFE_Py_RecordGradient", partial(after, "recorded_gradient")),
+    ("pywrap_tfe", "TFE_Py_TapeSetRecordOperation", _record_operation),
+    ("pywrap_tfe", "TFE_Py_TapeSetRecordOperationBackprop", _record_operation),
+    ("framework.ops", "Graph._create_op_internal", partial(after, "graph_op")),
+    ("framework.ops", "_EagerTensorBase._numpy", partial(after, "read_out")),
+    ("framework.constant_op", "convert_to_eager_tensor", partial(after, "converted")),
+    ("ops.resource_variable_ops", "variable_accessed", partial(after, "variable_accessed")),
+    ("ops.script_ops", "py_func_common", partial(around, "numpy_function")),
+    ("ops.script_ops", "EagerFunc._call", partial(around, "py_function_body")),
+    ("ops.custom_gradient", "_eager_mode_decorator", partial(around, "custom_gradient")),
+    ("ops.custom_gradient", "_graph_mode_decorator", partial(around, "custom_gradient")),
+    ("ops.gradients_util", "_GradientsHelper", partial(around, "graph_gradients")),
+    ("ops.gradients_util", "_AggregatedGrads", partial(after, "graph_step_begins")),
+    ("ops.gradients_util", "_MaybeCompile", partial(around, "graph_step")),
+    (f"{_FUNCTIONS}.tracing_compilation", "_maybe_define_function", partial(around, "tracing")),
+    (f"{_FUNCTIONS}.concrete_function", "ConcreteFunction._call_flat", partial(around, "function_call")),
+    (f"{_FUNCTIONS}.atomic_function", "AtomicFunction.call_flat", partial(after, "function_ran")),
+    ("eager.backprop", "GradientTape._push_tape", partial(around, "tape_pushed")),
+    ("eager.backprop", "GradientTape._pop_tape", partial(after, "tape_popped")),
+    ("eager.backprop", "GradientTape.watch", partial(around, "watch")),
+    ("eager.backprop", "GradientTape.gradient", partial(around, "gradient")),
+    ("eager.backprop", "GradientTape.jacobian", partial(around, "jacobian")),
+    ("eager.backprop", "GradientTape.batch_jacobian", partial(around, "batch_jacobian")),
+]
+
+_lock = threading.RLock()
+_listening: set[int] = set()
+_installed: list[tuple[Any, str, Function, Function]] = []
+
+
+def _install() -> None:
+    probe()
+    for module, path, wrap in HOOKS:
+        holder, _, name = path.rpartition(".")
+        owner = private(module, holder)
+        original = getattr(owner, name)
+        hook = wrap(original)
+        _installed.append((owner, name, original, hook))
+        setattr(owner, name, hook)
+    pywrap_tfe.TFE_Py_RegisterGradientFunction(around("backward_step", backprop._gradient_function))
+    execute.execute = execute.execute_with_callbacks
+
+
+def _uninstall() -> None:
+    pywrap_tfe.TFE_Py_RegisterGradientFunction(backprop._gradient_function)
+    if not context.context().op_callbacks:
+        execute.execute = execute.quick_execute
+    while _installed:
+        owner, name, original, hook = _installed.pop()
+        # If someone has wrapped the hook since, theirs stays; with no listener, ours only passes calls on.
+        if getattr(owner, name) is hook:
+            setattr(owner, name, original)
+
+
+def listen(listener: Listener) -> None:
+    """Start telling `listener` what TensorFlow does on this thread."""
+    try:
+        with _lock:
+            first = not _listening
+            _listening.add(id(listener))
+            if first:
+                _install()
+        context.context().add_op_callback(_op_callback)
+        thread.listeners = (*thread.listeners, listener)
+    except BaseException:
+        leave(listener)
+        raise
+
+
+def leave(listener: Listener) -> None:
+    """Undo `listen`, on the same thread."""
+    thread.listeners = tuple(other for other in thread.listeners if other is not listener)
+    if not thread.listeners and _op_callback in context.context().op_callbacks:
+        context.context().remove_op_callback(_op_callback)
+    with _lock:
+        _listening.discard(id(listener))
+        if not _listening:
+            _uninstall()

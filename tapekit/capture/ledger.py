@@ -1,0 +1,118 @@
+"""The trace while it is being written, and which value each live tensor stands for."""
+
+import functools
+import itertools
+from typing import Any, Literal
+
+import tensorflow as tf
+
+from tapekit.capture.holdings import Holdings
+from tapekit.capture.internals import ops, pywrap_tfe
+from tapekit.recording import Call, Exit, Op, Scope, Site, Tape, Value
+
+Kind = Literal["result", "variable", "imported", "earlier", "unseen"]
+_EagerTensor = ops.EagerTensor
+
+
+@functools.cache
+def _dtype_name(enum: int) -> str:
+    return str(tf.as_dtype(enum).name)
+
+
+@functools.cache
+def _device_name(full: str) -> str:
+    return full.rpartition("device:")[2]
+
+
+def is_variable(thing: Any) -> bool:
+    """True of Keras variables too."""
+    return isinstance(thing, tf.Variable) or hasattr(type(thing), "_should_act_as_resource_variable")
+
+
+def tensor_in(thing: Any) -> Any:
+    """The tensor that stands for `thing` on a tape, or None: a variable's handle, a sparse gradient's values."""
+    if isinstance(thing, tf.Tensor):
+        return thing
+    if is_variable(thing):
+        return thing.handle
+    if isinstance(thing, tf.IndexedSlices | tf.SparseTensor):
+        return thing.values
+    if isinstance(thing, tf.RaggedTensor):
+        return thing.flat_values
+    return None
+
+
+class Ledger:
+    def __init__(self, holdings: Holdings) -> None:
+        self.next_id = itertools.count(1).__next__
+        self.holdings = holdings
+        self.values: dict[int, Value] = {}
+        self.ops: dict[int, Op] = {}
+        self.scopes: dict[int, Scope] = {}
+        self.tapes: dict[int, Tape] = {}
+        self.calls: list[Call] = []
+        self.exits: dict[int, Exit] = {}
+        self.limits: dict[str, None] = {}
+        self.by_tensor: dict[int, Value] = {}
+        """By the id that a tape knows a tensor by. For a variable's handle, its latest version."""
+        self.by_backward: dict[int, tuple[Op, Any]] = {}
+        """The op behind a backward step, by the `id` of an object that the tape keeps for it, with that object."""
+        self._first_tensor = pywrap_tfe.TFE_Py_UID()
+
+    def limit(self, sentence: str) -> None:
+        self.limits[sentence] = None
+
+    def find(self, tensor: Any) -> Value | None:
+        return self.by_tensor.get(tensor._id)
+
+    def value_of(self, tensor: Any) -> Value:
+        return self.by_tensor.get(tensor._id) or self.add(tensor, "earlier" if self.predates(tensor) else "unseen")
+
+    def predates(self, tensor: Any) -> bool:
+        return bool(tensor._id < self._first_tensor)
+
+    def add(
+        self, tensor: Any, kind: Kind, op: int | None = None, site: Site | None = None, scope: int | None = None
+    ) -> Value:
+        """A new value, which `tensor` stands for from now on."""
+        if type(tensor) is _EagerTensor:
+            dtype, shape = _dtype_name(tensor._datatype_enum()), tensor._shape_tuple()
+            value = Value(self.next_id(), kind, dtype, shape, _device_name(tensor.device), op, site, scope)
+            self.holdings.hold(value, tensor)
+        else:
+            value = self.add_symbolic(tensor, kind, op, site, scope)
+        if value.dtype == "resource":
+            value.kind, value.variable = "variable", value.id
+        self.values[value.id] = self.by_tensor[tensor._id] = value
+        return value
+
+    def add_symbolic(self, tensor: Any, kind: Kind, op: int | None, site: Site | None, scope: int | None) -> Value:
+        """A new value like a graph's tensor. A graph runs many times, so the tensor is not bound to it."""
+        shape = None if tensor.shape.rank is None else tuple(tensor.shape.as_list())
+        value = Value(self.next_id(), kind, tensor.dtype.base_dtype.name, shape, "", op, site, scope)
+        self.values[value.id] = value
+        return value
+
+    def variable(self, variable: Any) -> Value:
+        """The latest version of a TensorFlow or Keras variable."""
+        value = self.value_of(variable.handle)
+        first = self.values.get(value.variable or value.id, value)
+        backing = variable if isinstance(variable, tf.Variable) else variable._value
+        if first.dtype == "resource":
+            shape = None if backing.shape.rank is None else tuple(backing.shape.as_list())
+            for version in (first, value):
+                version.dtype, version.shape = backing.dtype.name, shape
+            name = backing.name.rpartition(":")[0]
+            if first.name is None and name.rpartition("/")[2].rstrip("_0123456789") not in ("Variable", ""):
+                first.name = name
+        if backing is not variable and not first.keras:
+            first.keras, first.name = True, variable.path
+        first.trainable = value.trainable = backing.trainable
+        return value
+
+    def rewrite(self, old: Value, op: Op) -> Value:
+        """The version of a variable that a write makes."""
+        new = Value(self.next_id(), "variable", old.dtype, old.shape, old.device, op.id, op.site, op.scope)
+        new.variable, new.trainable = old.variable, old.trainable
+        self.values[new.id] = new
+        return new

@@ -1,0 +1,158 @@
+"""Finds the user's line, and the function and layer calls around it, from the Python stack."""
+
+import enum
+import itertools
+import os
+import sys
+from collections.abc import Iterator
+from types import CodeType, FrameType
+from typing import Any, Literal
+
+import tensorflow as tf
+
+from tapekit.capture.files import Files, is_library
+from tapekit.capture.internals import tf_stack
+from tapekit.capture.ledger import Ledger
+from tapekit.recording import Scope, Site
+
+Place = tuple[Site | None, int | None]
+"""A site and the id of its scope."""
+
+_KERAS_LAYER = os.path.join("keras", "src", "layers", "layer.py")
+
+
+class _Kind(enum.IntEnum):
+    LIBRARY = 0
+    USER = 1
+    LAYER = 2
+    CONVERTED = 3
+    """The user's function, as AutoGraph rewrote it."""
+
+
+def _kind_of(frame: FrameType) -> _Kind:
+    filename = frame.f_code.co_filename
+    if "__autograph_generated_file" in filename:
+        return _Kind.CONVERTED
+    if is_library(filename):
+        return _Kind.LAYER if frame.f_code.co_name == "__call__" and filename.endswith(_KERAS_LAYER) else _Kind.LIBRARY
+    # Code that a library generates, such as a dataclass's methods, has no text that a user could be shown.
+    return _Kind.LIBRARY if filename == "<string>" and frame.f_globals.get("__name__") != "__main__" else _Kind.USER
+
+
+def _stack(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+class Locator:
+    def __init__(self, ledger: Ledger) -> None:
+        self.files = Files()
+        self._ledger = ledger
+        # Keyed by id because hashing a code object is slow; `_codes` keeps those ids from being reused.
+        self._kinds: dict[int, _Kind] = {}
+        self._codes: list[CodeType] = []
+        self._sites: dict[tuple[int, int], Site | None] = {}
+        self._already_running = set(_stack(sys._getframe()))
+        self._open: dict[FrameType, Place] = {}
+        """The frames that were on the stack last time, outermost first, with the site outside each and its scope."""
+
+    def locate(self) -> Place:
+        """Where the program stands. The walk ends at the first frame that was seen before, so it is short."""
+        kinds, known = self._kinds, self._open
+        fresh = []
+        frame = sys._getframe().f_back
+        while frame is not None:
+            kind = kinds.get(id(frame.f_code))
+            if kind is None:
+                kind = kinds[id(frame.f_code)] = _kind_of(frame)
+                self._codes.append(frame.f_code)
+            if kind:
+                if frame in known:
+                    break
+                fresh.append(frame)
+            frame = frame.f_back
+        while known and next(reversed(known)) is not frame:
+            known.popitem()
+        site, scope = (None, None) if frame is None else known[frame]
+        if frame is not None:
+            site = self._site(frame) or site
+        for frame in reversed(fresh):
+            scope = self._enter(frame, site, scope)
+            known[frame] = site, scope
+            site = self._site(frame) or site
+        return site, scope
+
+    def user_frames(self) -> list[FrameType]:
+        """As of the latest `locate`, innermost first."""
+        return [frame for frame in reversed(self._open) if self._site(frame) is not None]
+
+    def stack_sites(self) -> tuple[Site | None, ...]:
+        return tuple(self._site(frame) for frame in self._open)
+
+    def site_of_graph_op(self, operation: Any) -> Site | None:
+        """The user's line that made an op of a traced graph. TensorFlow has already undone AutoGraph's rewriting."""
+        for entry in reversed(operation.traceback or ()):
+            if not is_library(entry.filename) and "__autograph_generated_file" not in entry.filename:
+                return Site(self.files.label(entry.filename), entry.lineno, entry.lineno)
+        return None
+
+    def forget_frames(self) -> None:
+        """Frames keep their local variables alive."""
+        self._open.clear()
+
+    def _site(self, frame: FrameType) -> Site | None:
+        key = id(frame.f_code), frame.f_lasti
+        try:
+            return self._sites[key]
+        except KeyError:
+            site = self._sites[key] = self._new_site(frame)
+            return site
+
+    def _new_site(self, frame: FrameType) -> Site | None:
+        code, kind = frame.f_code, self._kinds[id(frame.f_code)]
+        if kind is _Kind.USER:
+            line, end_line, column, end_column = next(itertools.islice(code.co_positions(), frame.f_lasti // 2, None))
+            line = line or frame.f_lineno or code.co_firstlineno
+            return Site(self.files.label(code.co_filename), line, end_line or line, column, end_column)
+        if kind is _Kind.CONVERTED:
+            for mapper in reversed(tf_stack._source_mapper_stacks[tf_stack._get_thread_key()]):
+                if origin := mapper.get_effective_source_map().get((code.co_filename, frame.f_lineno)):
+                    filename, line, _ = origin
+                    return None if is_library(filename) else Site(self.files.label(filename), line, line)
+        return None
+
+    def _enter(self, frame: FrameType, site: Site | None, parent: int | None) -> int | None:
+        """The scope of a frame that is met for the first time."""
+        code, kind = frame.f_code, self._kinds[id(frame.f_code)]
+        if frame in self._already_running:
+            return parent
+        if kind is _Kind.LAYER:
+            local = frame.f_locals
+            layer = local["self"]
+            return self._scope("layer", layer.name, type(layer).__name__, local["args"], site, parent)
+        if kind is _Kind.CONVERTED:
+            # AutoGraph makes a function of each loop body and branch; only the user's own carry the prefix.
+            if not code.co_name.startswith("tf__") or self._site(frame) is None:
+                return parent
+        elif code.co_name.startswith("<") and code.co_name != "<lambda>":
+            return parent
+        local = frame.f_locals
+        arguments = [local.get(name) for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]]
+        return self._scope("function", code.co_name.removeprefix("tf__"), "", arguments, site, parent)
+
+    def _scope(
+        self,
+        kind: Literal["function", "layer"],
+        name: str,
+        type_name: str,
+        arguments: Any,
+        site: Site | None,
+        parent: int | None,
+    ) -> int:
+        ledger = self._ledger
+        found = (ledger.find(argument) for argument in arguments if isinstance(argument, tf.Tensor))
+        inputs = tuple(value.id for value in found if value is not None)
+        scope = Scope(ledger.next_id(), kind, name, parent, site, type_name, inputs)
+        ledger.scopes[scope.id] = scope
+        return scope.id

@@ -1,0 +1,70 @@
+"""Finds the weights that an object holds but that its `trainable_variables` leaves out."""
+
+import ast
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+import tensorflow as tf
+
+from tapekit.capture.ledger import Ledger, is_variable
+from tapekit.recording import Call
+from tapekit.source.module import parse
+
+_LISTS = ("trainable_variables", "trainable_weights")
+
+
+def is_model(thing: Any) -> bool:
+    keras = sys.modules.get("keras")
+    return issubclass(type(thing), (tf.Module, keras.Layer) if keras else tf.Module)
+
+
+def _look_up(node: ast.expr, frame: FrameType) -> Any:
+    """The object behind a dotted name, found without running any of the user's code."""
+    if isinstance(node, ast.Name):
+        return frame.f_locals.get(node.id, frame.f_globals.get(node.id))
+    if isinstance(node, ast.Attribute):
+        return getattr(_look_up(node.value, frame), "__dict__", {}).get(node.attr)
+    return None
+
+
+def _owners(call: Call, text: str, frame: FrameType) -> Iterator[Any]:
+    site = call.site
+    node = site and parse(text).node_at(site.line, site.end_line, site.column, site.end_column)
+    for part in ast.walk(node) if node else ():
+        if isinstance(part, ast.Subscript):
+            return  # The user picked some of the weights.
+        if isinstance(part, ast.Attribute) and part.attr in _LISTS:
+            yield _look_up(part.value, frame)
+
+
+def _variables(owner: Any) -> Iterator[Any]:
+    seen, waiting = {id(owner)}, [owner]
+    while waiting:
+        thing = waiting.pop()
+        parts = vars(thing).values() if is_model(thing) else thing.values() if isinstance(thing, dict) else thing
+        for part in parts:
+            if id(part) not in seen:
+                seen.add(id(part))
+                if is_variable(part):
+                    yield part
+                elif isinstance(part, list | tuple | dict) or is_model(part):
+                    waiting.append(part)
+
+
+def note_unlisted(call: Call, text: str, frame: FrameType, callers_self: Any, ledger: Ledger) -> None:
+    """Fill in `overlooked` and `frozen`. `callers_self` is the model if Keras's own `train_step` made the call."""
+    listed = {ledger.values[source].variable for source in call.sources}
+    overlooked, frozen = set(), set()
+    for owner in filter(is_model, [*_owners(call, text, frame), callers_self]):
+        for variable in _variables(owner):
+            backing = variable if isinstance(variable, tf.Variable) else variable._value
+            value = None if backing is None else ledger.find(backing.handle)
+            if value is not None and value.variable is not None and value.variable not in listed:
+                ledger.variable(variable)
+                if variable.trainable:
+                    overlooked.add(value.variable)
+                elif backing is not variable:
+                    frozen.add(value.variable)
+    call.overlooked, call.frozen = tuple(sorted(overlooked - frozen)), tuple(sorted(frozen))

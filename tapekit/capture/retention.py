@@ -1,0 +1,121 @@
+"""Decides what is kept, so that a training loop of any length fits in bounded memory.
+
+The run is cut into rounds: a new one begins when a tape is entered after a gradient call. A round is kept, with the
+few before it, if one of its calls is among the first from that place to come out that way.
+"""
+
+import bisect
+from collections import deque
+from collections.abc import Hashable
+
+from tapekit.capture.ledger import Ledger
+from tapekit.recording import Call, Trace
+from tapekit.recording.prune import prune
+
+MAX_OPS = 200_000
+"""Ops kept since the last kept call. Past it, the older half is dropped."""
+MAX_CALLS = 500
+"""Calls kept. Past it only failed calls are, up to as many again."""
+ALIKE_CALLS = 3
+_RECENT_ROUNDS = 2
+_SMALLEST_SWEEP = 5_000
+
+
+class Retention:
+    def __init__(self, ledger: Ledger) -> None:
+        self.op_limit = MAX_OPS
+        self._ledger = ledger
+        self._alike: dict[Hashable, list[Call]] = {}
+        self._start = 0
+        self._kept_until = 0
+        self._last_call = 0
+        self._recent: deque[range] = deque()
+        self._unwanted: list[range] = []
+
+    @property
+    def round_is_repeat(self) -> bool:
+        return self._last_call > self._start >= self._kept_until
+
+    def keep(self, call: Call, outcome: Hashable, *, failed: bool) -> bool:
+        """Add a finished call to the ledger, or count it as a repeat of one that is there."""
+        ledger = self._ledger
+        self._last_call = ledger.next_id()
+        alike = self._alike.get(outcome, [])
+        if len(alike) >= ALIKE_CALLS:
+            alike[-1].repeats += 1
+            return False
+        if len(ledger.calls) >= MAX_CALLS * (1 + failed) or len(ledger.ops) >= MAX_OPS * (2 + failed):
+            ledger.limit(f"Later gradient calls were not kept: the limits are {MAX_CALLS} calls and {MAX_OPS:,} ops.")
+            return False
+        self._alike[outcome] = [*alike, call]
+        ledger.calls.append(call)
+        self._kept_until = self._last_call
+        self._recent.clear()
+        return True
+
+    def begin_round(self) -> bool:
+        """Call when no tape is recording. It does nothing until the present round has had a call."""
+        if self._last_call <= self._start:
+            return False
+        now = self._ledger.next_id()
+        self._ledger.holdings.release(before=self._last_call)
+        if self.round_is_repeat:
+            self._recent.append(range(self._start, now))
+            if len(self._recent) > _RECENT_ROUNDS:
+                oldest = self._recent.popleft()
+                joined = self._unwanted.pop() if self._unwanted and self._unwanted[-1].stop == oldest.start else oldest
+                self._unwanted.append(range(joined.start, oldest.stop))
+        self._start = now
+        # A sweep visits everything, so it waits until it is worth that.
+        if sum(map(len, self._unwanted)) > max(_SMALLEST_SWEEP, len(self._ledger.ops)):
+            self._sweep()
+        return True
+
+    def overflow(self) -> None:
+        """There are more than `op_limit` ops."""
+        ledger = self._ledger
+        loose = [key for key in ledger.ops if key > self._kept_until]
+        if len(loose) >= MAX_OPS:
+            self._recent.clear()
+            older = range(self._kept_until, loose[len(loose) // 2])
+            self._unwanted = [*(span for span in self._unwanted if span.stop <= older.start), older]
+            ledger.holdings.release(before=older.stop)
+            ledger.limit(f"More than {MAX_OPS:,} ops ran between gradient calls; only the latest were kept.")
+        self._sweep()
+        self.op_limit = len(ledger.ops) + MAX_OPS // 2
+
+    def forget_calls(self) -> None:
+        """Report every later call afresh. What ran is kept, since a later call may depend on it."""
+        self._alike.clear()
+        self._ledger.calls.clear()
+        self._ledger.limits.clear()
+        self._kept_until = 0
+
+    def kept(self) -> Trace:
+        """The ledger without its repeated rounds."""
+        current = [range(self._start, self._ledger.next_id())] if self.round_is_repeat else []
+        return self._without([*self._unwanted, *self._recent, *current])
+
+    def _without(self, spans: list[range]) -> Trace:
+        ledger = self._ledger
+        bounds = [bound for span in spans for bound in (span.start, span.stop)]
+        whole = Trace(
+            {}, ledger.values, ledger.ops, ledger.scopes, ledger.tapes, ledger.calls, [*ledger.exits.values()]
+        )
+        return prune(whole, (lambda key: bisect.bisect(bounds, key) % 2 == 0) if bounds else None)
+
+    def _sweep(self) -> None:
+        ledger, trace = self._ledger, self._without(self._unwanted)
+        self._unwanted = []
+        # Live tapes go on writing to the objects that the ledger has, so those stay.
+        for key, tape in trace.tapes.items():
+            ledger.tapes[key].events = tape.events
+        ledger.tapes = {key: ledger.tapes[key] for key in trace.tapes}
+        ledger.values, ledger.ops, ledger.scopes = trace.values, trace.ops, trace.scopes
+        ledger.exits = {leaving.id: leaving for leaving in trace.exits}
+        ledger.by_backward = {key: entry for key, entry in ledger.by_backward.items() if entry[0].id in trace.ops}
+        ledger.by_tensor = {
+            key: kept
+            for key, value in ledger.by_tensor.items()
+            if (kept := trace.values.get(value.id) or trace.values.get(value.variable or 0))
+        }

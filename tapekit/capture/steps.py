@@ -1,0 +1,86 @@
+"""Writes down the real backward pass, step by step."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from tapekit.capture.dispatch import Around
+from tapekit.capture.holdings import bytes_of
+from tapekit.capture.ledger import Ledger, tensor_in
+from tapekit.capture.operations import Operations
+from tapekit.recording import Call, Op, Step
+
+
+class Steps:
+    def __init__(self, ledger: Ledger, operations: Operations, *, weigh: bool) -> None:
+        self.call: Call | None = None
+        self.incoming: dict[int, tuple[Any, ...]] = {}
+        """The gradients that entered each compiled function, by op, in case it has to be replayed."""
+        self._ledger = ledger
+        self._operations = operations
+        self._weigh = weigh
+        self._weighed: set[int] = set()
+        self._graph_incoming: list[Any] = []
+
+    def begin(self, call: Call | None) -> None:
+        self.call = call
+        self._weighed = set()
+
+    def backward_step(self, arguments: tuple[Any, ...], _: dict[str, Any]) -> Around:
+        _, attrs, _, inputs, outputs, incoming = arguments[:6]
+        if self._weigh and self.call is not None:
+            self._add_weight(self.call, [*(inputs or ()), *(outputs or ())])
+        return self._step(self._op_of(attrs), incoming)
+
+    def own_backward_step(self, token: object, incoming: tuple[Any, ...], _: dict[str, Any]) -> Around:
+        op = self._op_of(token)
+        operations = self._operations
+        place = operations.fixed_place
+        if op is not None and op.type == "Call":
+            self.incoming[op.id] = incoming
+        elif op is not None:
+            operations.fixed_place = None  # The user's own backward function runs now.
+        try:
+            yield from self._step(op, incoming)
+        finally:
+            operations.fixed_place = place
+
+    def graph_step_begins(self, incoming: list[Any], _: tuple[Any, ...]) -> None:
+        self._graph_incoming = incoming
+
+    def graph_step(self, arguments: tuple[Any, ...], _: dict[str, Any]) -> Around:
+        outputs = arguments[1].outputs
+        made = self._ledger.find(outputs[0]) if outputs else None
+        return self._step(self._ledger.ops.get(made.op or 0) if made else None, self._graph_incoming)
+
+    def _op_of(self, key: object) -> Op | None:
+        entry = self._ledger.by_backward.get(id(key))
+        return entry and entry[0]
+
+    def _step(self, op: Op | None, incoming: Iterable[Any]) -> Around:
+        operations = self._operations
+        if op is None or self.call is None or operations.muted:
+            yield
+            return
+        step = Step(self._ledger.next_id(), op.id, self._ids(incoming))
+        self.call.steps.append(step)
+        outer, operations.forward = operations.forward, op.id
+        try:
+            outcome = yield
+        finally:
+            operations.forward = outer
+        step.raised = outcome.error is not None
+        result = outcome.result
+        step.outgoing = self._ids(result if isinstance(result, list | tuple) else [result] * (not step.raised))
+
+    def _ids(self, gradients: Iterable[Any]) -> tuple[int | None, ...]:
+        value_of = self._ledger.value_of
+        return tuple([None if (tensor := tensor_in(each)) is None else value_of(tensor).id for each in gradients])
+
+    def _add_weight(self, call: Call, kept: list[Any]) -> None:
+        """TensorFlow passes on only the inputs and outputs that it kept, so these are what the tape costs."""
+        for tensor in kept:
+            if isinstance(tensor, tf.Tensor) and tensor._id not in self._weighed:
+                self._weighed.add(tensor._id)
+                call.tape_bytes += bytes_of(self._ledger.value_of(tensor))

@@ -1,0 +1,145 @@
+"""Joins the parts of capture, and routes each event to the part that handles it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from tapekit.capture.calls import Calls
+from tapekit.capture.compiled import Compiled
+from tapekit.capture.composites import Composites
+from tapekit.capture.dispatch import Around, thread
+from tapekit.capture.draws import Draws, is_random
+from tapekit.capture.evidence import Evidence, has_failed
+from tapekit.capture.holdings import Holdings
+from tapekit.capture.ledger import Ledger
+from tapekit.capture.locator import Locator
+from tapekit.capture.operations import Operations
+from tapekit.capture.retention import Retention
+from tapekit.capture.steps import Steps
+from tapekit.capture.tapes import Tapes
+from tapekit.recording import INCOMPLETE, Call, Op, Trace
+
+
+class Watcher:
+    def __init__(self, *, values: bool, draws: Draws | None) -> None:
+        self._draws = draws
+        self._ledger = ledger = Ledger(Holdings(thumbnails=values))
+        self._locator = locator = Locator(ledger)
+        self._retention = Retention(ledger)
+        self._tapes = tapes = Tapes(ledger, locator)
+        self._operations = operations = Operations(ledger, locator, tapes)
+        self._steps = steps = Steps(ledger, operations, weigh=values)
+        self._compiled = Compiled(ledger, locator, self._finished)
+        self._composites = composites = Composites(ledger, tapes, operations, self._before_run)
+        self._evidence = Evidence(ledger, locator, tapes, composites, steps, values=values)
+        self._unspent: set[int | None] = set()
+        calls = Calls(ledger, locator, tapes, operations, steps, self._finished)
+        self.handlers: dict[str, Callable[..., Any]] = {
+            "eager_op": self._eager_op,
+            "graph_op": self._graph_op,
+            "recorded_gradient": operations.recorded_gradient,
+            "converted": operations.converted,
+            "variable_accessed": operations.variable_accessed,
+            "read_out": operations.read_out,
+            "numpy_function": operations.numpy_function,
+            "recorded_operation": composites.recorded_operation,
+            "function_call": composites.function_call,
+            "function_ran": composites.function_ran,
+            "py_function_body": composites.py_function_body,
+            "tracing": self._tracing,
+            "tape_pushed": self._tape_pushed,
+            "tape_popped": lambda _, arguments: tapes.popped(arguments[0]),
+            "watch": calls.watch,
+            "gradient": partial(calls.gradient, "gradient"),
+            "jacobian": partial(calls.gradient, "jacobian"),
+            "batch_jacobian": partial(calls.gradient, "batch_jacobian"),
+            "graph_gradients": calls.graph_gradients,
+            "custom_gradient": calls.custom_gradient,
+            "backward_step": steps.backward_step,
+            "own_backward_step": steps.own_backward_step,
+            "graph_step_begins": steps.graph_step_begins,
+            "graph_step": steps.graph_step,
+        }
+
+    def failed(self, error: Exception) -> None:
+        self._ledger.limit(f"{INCOMPLETE}: tapekit failed with {type(error).__name__}: {error}")
+
+    def trace(self) -> Trace:
+        listeners, thread.listeners = thread.listeners, ()
+        try:
+            if not self._retention.round_is_repeat:
+                self._evidence.learn_names()
+                self._ledger.holdings.summarise()
+            trace = self._retention.kept()
+        except Exception as error:
+            self.failed(error)
+            trace = Trace()
+        finally:
+            thread.listeners = listeners
+            self._locator.forget_frames()
+        trace.files, trace.limits = dict(self._locator.files.texts), list(self._ledger.limits)
+        return trace
+
+    def take_failures(self) -> Trace | None:
+        trace = self.trace() if any(map(has_failed, self._ledger.calls)) else None
+        self._retention.forget_calls()
+        self._locator.forget_frames()
+        return trace
+
+    def release(self) -> None:
+        self._ledger.holdings.release()
+        self._composites.release()
+        self._steps.incoming.clear()
+
+    def _eager_op(self, op_type: Any, inputs: Any, attrs: Any, outputs: Any, arguments: Any) -> None:
+        op = self._operations.eager_op(op_type, inputs, attrs, outputs, arguments)
+        if op_type in ("EagerPyFunc", b"EagerPyFunc") and op is not None:
+            self._composites.py_function(op)
+        if self._draws is not None and arguments and is_random(op_type):
+            self._draws.drew(op_type, inputs, attrs, outputs)
+        if len(self._ledger.ops) > self._retention.op_limit:
+            self._retention.overflow()
+
+    def _graph_op(self, operation: Any, _: tuple[Any, ...]) -> None:
+        if self._operations.muted:
+            return
+        if operation.type == "Placeholder":
+            self._composites.placeholder(operation.outputs[0])
+        else:
+            self._operations.graph_op(operation)
+
+    def _tracing(self, arguments: tuple[Any, ...], _: dict[str, Any]) -> Around:
+        given, keywords, options = arguments
+        with self._composites.tracing([given, list(keywords.values())]):
+            function = (yield).result
+        if function is not None:
+            self._compiled.looked_up(function.graph, options.python_function)
+
+    def _before_run(self, function: Any, inputs: list[Any]) -> Callable[[Op, Any], None]:
+        if self._draws is not None:
+            self._draws.compiled_function_ran(function.graph)
+        return self._compiled.before_run(function, inputs)
+
+    def _tape_pushed(self, arguments: tuple[Any, ...], _: dict[str, Any]) -> Around:
+        tape = arguments[0]
+        emptied = tape._tape is None
+        if (yield).error is not None:
+            return
+        if emptied and not self._tapes.open and self._steps.call is None and self._retention.begin_round():
+            self._unspent.clear()
+            self._composites.release()
+            self._steps.incoming.clear()
+        self._tapes.pushed(tape, emptied=emptied)
+        self._unspent.update(self._tapes.open)
+
+    def _finished(self, call: Call, fill_in: Callable[[], None] | None = None) -> None:
+        if fill_in is not None and not self._tapes.open:
+            self._retention.begin_round()
+        self._compiled.traced(call)
+        if self._retention.keep(call, self._evidence.outcome(call), failed=has_failed(call)):
+            self._evidence.gather(call, fill_in)
+        tape = self._ledger.tapes.get(call.tape or 0)
+        if tape is not None and not tape.persistent:
+            self._unspent.discard(tape.id)
+        if not self._unspent and self._steps.call is None:
+            self.release()

@@ -1,0 +1,71 @@
+"""The source text behind a trace's sites."""
+
+import ast
+from functools import cached_property
+
+from tapekit.recording import Call, Site, Trace
+from tapekit.source.flow import Flow
+from tapekit.source.module import Module, parse
+
+_ARGUMENTS = {
+    "target": (0, ("target", "ys")),
+    "source": (1, ("sources", "source", "xs")),
+    "watched": (0, ("tensor",)),
+}
+
+
+def shorten(text: str, length: int = 48) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+class Code:
+    def __init__(self, trace: Trace) -> None:
+        self._files = trace.files
+        self._nodes: dict[Site, ast.expr | ast.stmt | None] = {}
+
+    def module(self, file: str) -> Module:
+        return parse(self._files.get(file, ""))
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow({file: self.module(file) for file in self._files})
+
+    def node(self, site: Site | None) -> ast.expr | ast.stmt | None:
+        """The expression that ran there, or the statement if only the line is known."""
+        if site is not None and site not in self._nodes:
+            module = self.module(site.file)
+            self._nodes[site] = module.node_at(site.line, site.end_line, site.column, site.end_column)
+        return site and self._nodes[site]
+
+    def text(self, site: Site | None) -> str | None:
+        node = self.node(site)
+        if site is None or node is None:
+            return None
+        if isinstance(node, ast.Assign | ast.Return | ast.Expr | ast.AnnAssign) and node.value is not None:
+            node = node.value
+        return self.module(site.file).text_of(node)
+
+    def callee(self, site: Site | None) -> str | None:
+        """The function that is called there, as written."""
+        node = self.node(site)
+        node = node.value if isinstance(node, ast.Assign | ast.Return | ast.Expr) else node
+        return self.module(site.file).text_of(node.func) if site and isinstance(node, ast.Call) else None
+
+    def tape_call(self, call: Call) -> ast.Call | None:
+        """The call as the user wrote it; None if a library made it."""
+        node, method = self.node(call.site), call.method.removeprefix("tf.")
+        calls = (part for part in ast.walk(node) if isinstance(part, ast.Call)) if node else ()
+        return next((part for part in calls if getattr(part.func, "attr", None) == method), None)
+
+    def argument(self, call: Call, role: str) -> ast.expr | None:
+        """`role` is `target` or `source`; what is given to `watch` counts as its source."""
+        node = self.tape_call(call)
+        if node is None or (call.method == "watch" and role == "target"):
+            return None
+        position, keywords = _ARGUMENTS["watched" if call.method == "watch" else role]
+        given = [keyword.value for keyword in node.keywords if keyword.arg in keywords]
+        return next(iter(given or node.args[position : position + 1]), None)
+
+    def argument_text(self, call: Call, role: str) -> str | None:
+        node = self.argument(call, role)
+        return self.module(call.site.file).text_of(node) if node and call.site else None

@@ -1,0 +1,172 @@
+"""The user's own word for each value and tape."""
+
+import ast
+from functools import cached_property
+
+from tapekit.diagnose.code import Code, shorten
+from tapekit.recording import Call, Scope, Site, Trace, Value
+
+
+class Names:
+    def __init__(self, trace: Trace, code: Code) -> None:
+        self._trace = trace
+        self._code = code
+
+    def of(self, key: int) -> str:
+        """A name, else the expression that made the value, else what kind of thing it is."""
+        value = self._trace.values[key]
+        op = self._trace.ops.get(value.op or 0)
+        if name := self.given(key) or self.expression(key):
+            return name
+        if value.variable is not None:
+            return "variable"
+        if key in self._gradients:
+            call, source = self._gradients[key]
+            return f"∂{self.target(call)}/∂{self.given(source) or 'source'}" if source else "gradient"
+        layer = self._trace.scopes.get(value.scope or 0)
+        if layer is not None and layer.kind == "layer":
+            return layer.name if self._last_of_layer.get(layer.id) == key or not op else f"{layer.name}/{op.type}"
+        return (op.name or op.type) if op else "constant" if value.kind == "imported" else "tensor"
+
+    def given(self, key: int) -> str | None:
+        """The name that the program bound it to. Reading a variable gives the variable's."""
+        value = self._trace.values[key]
+        op = self._trace.ops.get(value.op or 0)
+        if op is not None and op.type == "ReadVariableOp":
+            value = self._trace.values[op.inputs[0]]
+        if value.variable is not None:
+            first = self._trace.values[value.variable]
+            direct = self._target_at(first.site) if self._makes_variable(first.site) else None
+            return first.name if first.keras else direct or first.name or self._arguments.get(first.id)
+        if key in self._gradients and len((call := self._gradients[key][0]).gradients) == 1:
+            return self._assigned(call.site, call.scope) or value.name
+        assigned = self._assigned(*self._results[key]) if key in self._results else None
+        return assigned or value.name or self._arguments.get(key)
+
+    def expression(self, key: int) -> str | None:
+        """The source text that gave this value; None for one that a library made along the way."""
+        text = self._code.text(self._results[key][0]) if key in self._results else None
+        return text and shorten(text)
+
+    def target(self, call: Call) -> str:
+        """What the call differentiates, as it is written there."""
+        written = self._code.argument_text(call, "target")
+        return shorten(written or ", ".join(self.given(key) or "the target" for key in call.targets) or "the target")
+
+    def source(self, call: Call, key: int) -> str:
+        """One of the call's sources, as it is written there if it stands alone or in a literal list."""
+        position = next((at for at, source in enumerate(call.sources) if source == key), None)
+        parts = self._parts(call, "source", len(call.sources))
+        value = self._trace.values[key]
+        if parts and position is not None and not self._trace.values[value.variable or key].keras:
+            return shorten(parts[position])
+        return self.of(key)
+
+    def tape(self, key: int) -> str:
+        tape = self._trace.tapes[key]
+        call = next((call for call in self._trace.calls if call.tape == key), None)
+        node = call and self._code.tape_call(call)
+        if call and call.site and node and isinstance(node.func, ast.Attribute):
+            return shorten(self._code.module(call.site.file).text_of(node.func.value))
+        return tape.name or "tape"
+
+    def _parts(self, call: Call, role: str, count: int) -> list[str]:
+        node = self._code.argument(call, role)
+        parts = node.elts if isinstance(node, ast.List | ast.Tuple) else [node] if node else []
+        if call.site is None or len(parts) != count or any(isinstance(part, ast.Starred | ast.Dict) for part in parts):
+            return []
+        return [self._code.module(call.site.file).text_of(part) for part in parts]
+
+    def _makes_variable(self, site: Site | None) -> bool:
+        return (self._code.callee(site) or "").endswith(("Variable", "add_weight"))
+
+    def _target_at(self, site: Site | None) -> str | None:
+        node = self._code.node(site)
+        if site is None or node is None:
+            return None
+        module = self._code.module(site.file)
+        statement = node if isinstance(node, ast.stmt) else module.parent(node)
+        if isinstance(statement, ast.Assign):
+            target: ast.expr = statement.targets[0]
+        elif isinstance(statement, ast.AnnAssign | ast.NamedExpr) or (
+            isinstance(statement, ast.AugAssign) and statement is node
+        ):
+            target = statement.target
+        else:
+            return None
+        return None if isinstance(target, ast.Tuple | ast.List) else shorten(module.text_of(target))
+
+    def _assigned(self, site: Site | None, scope_id: int | None) -> str | None:
+        """Follows a returned value to the caller that names it."""
+        while site is not None and (node := self._code.node(site)) is not None:
+            if name := self._target_at(site):
+                return name
+            scope = self._trace.scopes.get(scope_id or 0)
+            holder = node if isinstance(node, ast.stmt) else self._code.module(site.file).parent(node)
+            if scope is None or not isinstance(holder, ast.Return):
+                break
+            if not (self._code.callee(scope.site) or "").endswith(scope.name):
+                break
+            site, scope_id = scope.site, scope.parent
+        return None
+
+    def _layers_around(self, value: Value) -> list[Scope]:
+        layers, scope = [], self._trace.scopes.get(value.scope or 0)
+        while scope is not None:
+            if scope.kind == "layer":
+                layers.append(scope)
+            scope = self._trace.scopes.get(scope.parent or 0)
+        return layers
+
+    @cached_property
+    def _forward(self) -> list[Value]:
+        ops = self._trace.ops
+        made = (value for value in self._trace.values.values() if value.site and value.variable is None)
+        return [value for value in made if value.op not in ops or ops[value.op].call is None]
+
+    @cached_property
+    def _last_of_layer(self) -> dict[int, int]:
+        last_in_scope = {value.scope: value for value in self._forward}
+        ordered = sorted(last_in_scope.values(), key=lambda value: value.id)
+        return {layer.id: value.id for value in ordered for layer in self._layers_around(value)}
+
+    @cached_property
+    def _results(self) -> dict[int, tuple[Site | None, int | None]]:
+        """The values that the user's expressions gave, with where. Of a run of values from one site, it is the last."""
+        scopes, ops = self._trace.scopes, self._trace.ops
+        found: dict[int, tuple[Site | None, int | None]] = {}
+        calls = {call.site for call in self._trace.calls if call.site and call.site.column is not None}
+        for value, following in zip(self._forward, [*self._forward[1:], None], strict=False):
+            op = ops.get(value.op or 0)
+            if following is not None and (following.site, following.scope) == (value.site, value.scope):
+                # A loop whose body is one op runs the same site again and again.
+                again = ops.get(following.op or 0)
+                if not (op and again and op.type == again.type and value.id in again.inputs):
+                    continue
+            in_layer = value.scope in scopes and scopes[value.scope].kind == "layer"
+            several = op is not None and len(op.outputs) > 1 and op.type not in ("Call", "CustomGradient")
+            if not (in_layer or several or value.site in calls or (op and op.type in ("ReadVariableOp", "Argument"))):
+                found[value.id] = value.site, value.scope
+        for layer_id, key in sorted(self._last_of_layer.items(), reverse=True):
+            layer, parent = scopes[layer_id], scopes.get(scopes[layer_id].parent or 0)
+            if parent is None or parent.kind != "layer":
+                found[key] = layer.site, layer.parent
+        for op in ops.values():
+            # A compiled function's last outputs are the ones that it saves for its backward pass.
+            if op.type in ("Call", "CustomGradient") and op.outputs and found.pop(op.outputs[-1], None):
+                found[op.outputs[0]] = op.site, op.scope
+        return found
+
+    @cached_property
+    def _gradients(self) -> dict[int, tuple[Call, int | None]]:
+        calls = self._trace.calls
+        return {each.value: (call, each.source) for call in calls for each in call.gradients if each.value}
+
+    @cached_property
+    def _arguments(self) -> dict[int, str]:
+        found: dict[int, str] = {}
+        for call in self._trace.calls:
+            for role, keys in (("target", call.targets), ("source", call.sources)):
+                for key, text in zip(keys, self._parts(call, role, len(keys)), strict=False):
+                    found.setdefault(self._trace.values[key].variable or key, shorten(text))
+        return found

@@ -1,0 +1,91 @@
+"""Turns a rule's answer into a finding in the user's words."""
+
+import ast
+import itertools
+from collections.abc import Sequence
+
+from tapekit.diagnose.case import Case, Explanation
+from tapekit.diagnose.code import shorten
+from tapekit.diagnose.finding import Evidence, Finding, Related
+
+_NAMED = 3
+_RELATED = 4
+_PATH_END = 3
+"""How many names are kept at each end of a stretch of path."""
+
+
+def subject_of(case: Case, sources: Sequence[int]) -> str:
+    """Such as "`w` and `b`", or "`model.trainable_variables`" if that is all of them."""
+    call = case.call
+    written = case.code.argument(call, "source")
+    if len(sources) == len(call.sources) and isinstance(written, ast.Name | ast.Attribute | ast.BinOp):
+        return f"`{shorten(case.code.argument_text(call, 'source') or '', 64)}`"
+    names = [f"`{case.names.source(call, source)}`" for source in sources[: _NAMED + 1]]
+    if len(sources) > _NAMED:
+        names[_NAMED - 1 :] = [f"{len(sources) - _NAMED + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def symptom(case: Case, sources: Sequence[int], outcome: str) -> str:
+    kind = "Jacobian" if case.call.method.endswith("jacobian") else "gradient"
+    return f"the {kind} of {case.target} with respect to {subject_of(case, sources)} {outcome}"
+
+
+def _sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def _stretch(case: Case, keys: list[int]) -> str:
+    """The ends, and the values between them that the user would recognise."""
+    names = case.names
+    known = [
+        key for at, key in enumerate(keys) if at in (0, len(keys) - 1) or names.given(key) or names.expression(key)
+    ]
+    words = [word for word, _ in itertools.groupby(map(names.of, known))]
+    if len(words) > 2 * _PATH_END + 1:
+        words[_PATH_END:-_PATH_END] = ["…"]
+    return " → ".join(words)
+
+
+def _path(case: Case, keys: list[int], cut: tuple[int, int] | None) -> str:
+    if cut is None or cut[1] not in keys:
+        return _stretch(case, keys) if keys else ""
+    at = keys.index(cut[1])
+    after = keys[at:]
+    # A cut that lies inside one of the user's expressions is shown in front of its result.
+    while len(after) > 1 and not (case.names.expression(after[0]) or _is_new_name(case, after[0], cut[0])):
+        after = after[1:]
+    before = keys[:at]
+    while len(before) > 1 and not (case.names.given(before[-1]) or case.names.expression(before[-1])):
+        before = before[:-1]
+    return f"{_stretch(case, before)} ✕ {_stretch(case, after)}"
+
+
+def _is_new_name(case: Case, key: int, previous: int) -> bool:
+    return case.names.given(key) not in (None, case.names.given(previous))
+
+
+def finding_from(case: Case, message: str, found: Explanation, sources: Sequence[int] = ()) -> Finding:
+    call, site = case.call, found.site or case.call.site
+    keys = [found.route[0].edge.start, *(leg.edge.end for leg in found.route)] if found.route else []
+    cut = found.cut and (found.cut.edge.start, found.cut.edge.end)
+    related: dict[tuple[str, int], Related] = {}
+    for place, text in found.related:
+        if place is not None and (site is None or (place.file, place.line) != (site.file, site.line)):
+            related.setdefault((place.file, place.line), Related(place.file, place.line, text))
+    return Finding(
+        cause=found.cause,
+        severity=found.severity,
+        file=site and site.file,
+        line=site and site.line,
+        message=message,
+        label=found.label,
+        reason=_sentence(found.reason),
+        fix=found.fix,
+        sources=tuple(case.names.source(call, source) for source in sources),
+        path=_path(case, keys, cut),
+        related=tuple(related.values())[:_RELATED],
+        error=call.error and f"{call.error.type}: {call.error.message}",
+        count=1 + call.repeats,
+        evidence=Evidence(call.id, site, tuple(sources), tuple(keys), cut, found.cut_label, found.op and found.op.id),
+    )

@@ -1,0 +1,1 @@
+"""One module per family of causes. A rule reads a `Case` and answers with an `Explanation`."""

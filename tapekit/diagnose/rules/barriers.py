@@ -1,0 +1,231 @@
+"""Routes that no tape could carry a gradient over."""
+
+import ast
+
+from tapekit.diagnose.case import Case, Explanation
+from tapekit.diagnose.code import shorten
+from tapekit.diagnose.routes import Leg, Route
+from tapekit.diagnose.sight import GAPS
+from tapekit.recording import Op, Site, is_differentiable
+
+_IN_TENSORFLOW = {
+    **{name: f"tf.reduce_{name}" for name in ("mean", "sum", "max", "min", "prod")},
+    **{name: f"tf.{name}" for name in ("square", "sqrt", "exp", "abs", "sin", "cos", "tanh", "where", "cumsum")},
+    **{name: f"tf.{name}" for name in ("stack", "reshape", "transpose", "maximum", "minimum", "matmul", "norm")},
+    "log": "tf.math.log",
+    "std": "tf.math.reduce_std",
+    "var": "tf.math.reduce_variance",
+    "dot": "tf.tensordot",
+    "clip": "tf.clip_by_value",
+    "concatenate": "tf.concat",
+    "array": "tf.stack",
+    "asarray": "tf.stack",
+    "constant": "tf.stack",
+}
+_SMOOTH = {
+    ("ArgMax", "ArgMin", "TopKV2"): "use the scores themselves, or `tf.nn.softmax` of them, in place of the index",
+    ("Round", "Rint", "Floor", "Ceil", "FloorDiv"): (
+        "leave the rounding out of the loss, or pass the gradient straight through: "
+        "`x + tf.stop_gradient(tf.round(x) - x)`"
+    ),
+    ("Greater", "GreaterEqual", "Less", "LessEqual"): "soften the comparison, as in `tf.sigmoid((a - b) / width)`",
+    ("Equal", "NotEqual"): "train on a smooth loss such as cross-entropy, and keep the count as a metric",
+    ("Cast",): "keep the value in floating point from the source to the target",
+    ("Multinomial",): "differentiate the log-probability of the sample, or relax the draw with a Gumbel-softmax",
+}
+
+
+def explain_barrier(case: Case, route: Route, subject: str) -> Explanation | None:
+    """Names the first barrier. One without a gradient function would have raised, had the gradient come that far."""
+    cuts = [leg for leg in route if leg.cut]
+    barriers = [leg for leg in cuts if leg.cut not in GAPS and (leg.cut != "no-function" or len(cuts) == 1)]
+    if not barriers:
+        return None
+    leg = barriers[0]
+    if leg.cut == "trip" and barriers[1:] and _is_written_at_once(case, leg, barriers[1]):
+        leg = barriers[1]
+    op = leg.edge.op
+    if leg.cut == "trip" or op is None:
+        found = _left_tensorflow(case, leg)
+    else:
+        found = _BY_BARRIER[leg.cut or ""](case, leg, case.forward(op), subject)
+        found.op = op
+    found.route, found.cut = route, leg
+    return found
+
+
+def _is_written_at_once(case: Case, trip: Leg, following: Leg) -> bool:
+    """As in `set_weights(get_weights())`, where keeping the tensor would not help."""
+    write = following.edge.op
+    return following.cut == "write" and write is not None and write.site == case.trace.values[trip.edge.end].site
+
+
+def _left_tensorflow(case: Case, leg: Leg) -> Explanation:
+    trip, op = leg.edge.trip, leg.edge.op
+    site, how = (trip.site, trip.how) if trip else (op and op.site, "tf.numpy_function()")
+    back = case.trace.values[leg.edge.end].site
+    return Explanation(
+        "left-tensorflow",
+        site,
+        "the value leaves TensorFlow here",
+        f"`{how}`{case.on_line(site)} takes the value out of TensorFlow. What comes back is a new tensor with no "
+        "history, so the tape cannot follow it.",
+        _keep_it_a_tensor(case, site, how),
+        [(back, "it comes back here as a constant")] if site and back and back.line != site.line else [],
+        cut_label=how,
+    )
+
+
+def _keep_it_a_tensor(case: Case, site: Site | None, how: str) -> str:
+    name = how.removesuffix("()").rpartition(".")[2]
+    node = case.code.node(site)
+    if name == "numpy_function":
+        return "write the function with TensorFlow ops, or give it a derivative with `tf.custom_gradient`"
+    if site is not None and isinstance(node, ast.Call):
+        module = case.code.module(site.file)
+        receiver = node.func.value if isinstance(node.func, ast.Attribute) else None
+        if name.startswith("predict") and receiver and node.args:
+            direct = f"{module.text_of(receiver)}({module.text_of(node.args[0])})"
+            return f"call the model itself, inside the block: `{shorten(direct)}`"
+        inner = receiver if name == "numpy" else node.args[0] if name in ("float", "int") and node.args else None
+        outer = module.parent(node)
+        rewrapped = isinstance(outer, ast.Call) and getattr(outer.func, "attr", "") in ("constant", "convert_to_tensor")
+        if inner is not None:
+            whole = module.text_of(outer if rewrapped and isinstance(outer, ast.Call) else node)
+            advice = f"keep it a tensor: write `{shorten(module.text_of(inner))}` in place of `{shorten(whole, 64)}`"
+            return advice if rewrapped else f"{advice}, and go on with TensorFlow ops"
+    if name in _IN_TENSORFLOW:
+        return f"keep it a tensor: use `{_IN_TENSORFLOW[name]}` in place of `{how.removesuffix('()')}`"
+    return "keep it a tensor: use TensorFlow ops for every step from the source to the target"
+
+
+def _stop_gradient(case: Case, leg: Leg, op: Op, subject: str) -> Explanation:
+    return Explanation(
+        "stop-gradient",
+        op.site,
+        "the gradient stops here",
+        f"The way from {subject} to {case.target} goes through {case.quote(op)}{case.on_line(op.site)}, which passes "
+        "the value on and no gradient back.",
+        f"stop only the part that should count as a constant, and let {subject} reach {case.target} outside it",
+        cut_label="stop_gradient",
+    )
+
+
+def _no_derivative(case: Case, leg: Leg, op: Op, subject: str) -> Explanation:
+    made = case.trace.values[leg.edge.end]
+    whole = not is_differentiable(made.dtype)
+    target_dtype = case.trace.values[case.call.targets[0]].dtype
+    if op.type == "Cast" and not is_differentiable(target_dtype):
+        return Explanation(
+            "integer-dtype",
+            case.call.site,
+            f"the target is {target_dtype}",
+            f"{case.target} is {target_dtype}, and only floating-point values have gradients.",
+            "keep the target in floating point",
+            [(op.site, f"it becomes {made.dtype} here")],
+            cut_label=made.dtype,
+        )
+    why = f"gives {made.dtype} values" if whole else "has no derivative"
+    if leg.edge.op is not op:
+        why = "has a derivative that is constant between its kinks"
+    smooth = next((fix for types, fix in _SMOOTH.items() if op.type in types), None)
+    return Explanation(
+        "non-differentiable-op",
+        op.site,
+        "no gradient passes back through this",
+        f"The way from {subject} to {case.target} goes through {case.quote(op)}{case.on_line(op.site)}, which {why}. "
+        "A small change in its input does not change its result.",
+        smooth or "replace it with a smooth stand-in, or give it a derivative with `tf.custom_gradient`",
+        cut_label=op.type,
+    )
+
+
+def no_function(case: Case, leg: Leg | None, op: Op, subject: str) -> Explanation:
+    return Explanation(
+        "no-gradient-registered",
+        op.site,
+        f"TensorFlow has no gradient function for {op.type}",
+        f"The backward pass has to go through the op `{op.type}`{case.on_line(op.site)}, and nobody has written its "
+        "gradient.",
+        "build the step from ops that have gradients, give it one with `tf.custom_gradient`, or, if it should count "
+        "as a constant, put `tf.stop_gradient` around its input",
+        cut_label=op.type,
+        op=op,
+    )
+
+
+def _state_cut(case: Case, leg: Leg, op: Op, subject: str) -> Explanation:
+    callee = (case.code.callee(op.site) or "").rpartition(".")[2]
+    variable = case.names.given(leg.edge.end)
+    if case.first_version(leg.edge.end).site == op.site:
+        what, fix = "becomes the initial value of a new variable", "use the tensor itself, without `tf.Variable`"
+    elif op.type == "AssignAddVariableOp" and not callee.startswith("assign"):
+        what = "is added to a running total, as a metric does"
+        fix = "use a loss from `keras.losses` as the target, and keep the metric for reporting"
+    else:
+        what = f"is written to `{variable}`" if variable else "is written to a variable"
+        fix = (
+            "compute with the new value as a tensor instead of storing it; to run a Keras model on such weights, "
+            "use `model.stateless_call`"
+        )
+    return Explanation(
+        "state-cut",
+        op.site,
+        "only the numbers are stored",
+        f"A value that depends on {subject} {what}{case.on_line(op.site)}. A variable keeps the numbers and not "
+        "where they came from.",
+        fix,
+        cut_label=callee or "assign",
+    )
+
+
+def _dataset_cut(case: Case, leg: Leg, op: Op, subject: str) -> Explanation:
+    return Explanation(
+        "dataset-cut",
+        op.site,
+        "the value goes into tf.data here",
+        f"The way from {subject} to {case.target} goes through `tf.data`{case.on_line(op.site)}, whose pipelines run "
+        "where no tape records.",
+        f"let the dataset supply only the data: loop over it, and do the steps that use {subject} inside the block",
+        cut_label="tf.data",
+    )
+
+
+def _custom(case: Case, leg: Leg, op: Op, subject: str) -> Explanation:
+    name = f"`{op.name}`" if op.name else "the function"
+    closure = leg.edge.position is None
+    return Explanation(
+        "bad-custom-gradient",
+        op.site,
+        "its custom gradient leaves this source out",
+        f"{name} uses {subject} without taking it as an argument, and a custom gradient covers only the arguments."
+        if closure
+        else f"The backward function of {name} returned None for the argument that depends on {subject}.",
+        f"pass that tensor to {name} as an argument, and return its gradient too"
+        if closure
+        else "return a tensor for that argument",
+        cut_label="custom_gradient",
+    )
+
+
+def _boundary(case: Case, leg: Leg, op: Op, subject: str) -> Explanation:
+    return Explanation(
+        "function-boundary",
+        op.site,
+        "this runs inside tf.py_function",
+        f"The body of `tf.py_function` uses {subject} without getting it through `inp`, and gradients come back "
+        "only through `inp`.",
+        f"pass {subject} in `inp`, or call the function directly",
+        cut_label="py_function",
+    )
+
+
+_BY_BARRIER = {
+    "stop": _stop_gradient,
+    "no-derivative": _no_derivative,
+    "no-function": no_function,
+    "write": _state_cut,
+    "dataset": _dataset_cut,
+    "custom": _custom,
+    "boundary": _boundary,
+}

@@ -1,0 +1,43 @@
+"""A call that asks for no gradients."""
+
+import ast
+
+from tapekit.diagnose.case import Case, Explanation
+from tapekit.recording import Site
+from tapekit.source.module import span_of
+
+
+def explain_empty(case: Case) -> Explanation:
+    call = case.call
+    written = case.code.argument_text(call, "source")
+    name = f"`{written}`" if written else "The model's `trainable_variables`"
+    found = Explanation("empty-sources", call.site, "there is nothing to differentiate by", f"{name} is empty.", "")
+    weights = [value for key in sorted(case.used) if (value := case.trace.values[key]).trainable]
+    if call.frozen:
+        found.reason += f" The model's {len(call.frozen)} weights are frozen."
+        found.fix = "set `trainable = True` before reading the list"
+        found.related = [(site, "a model is frozen here") for site in _freezes(case)[-1:]]
+    elif call.overlooked:
+        found.reason += (
+            f" The object holds {len(call.overlooked)} trainable weights that it does not track: a `tf.Module` does "
+            "not collect Keras layers, nor a Keras layer raw `tf.Variable`s."
+        )
+        found.fix = "keep Keras layers in a `keras.Model`, and make its own weights with `add_weight`"
+    elif weights and all(value.site for value in weights):
+        found.reason += " A Keras model has no weights until it is built, and a list read before then stays empty."
+        found.fix = "read `trainable_variables` after the model's first call, or build the model first"
+        found.related = [(weights[0].site, f"the weights that {case.target} uses are made here")]
+    else:
+        found.fix = f"give the variables that {case.target} is computed from"
+    return found
+
+
+def _freezes(case: Case) -> list[Site]:
+    return [
+        Site(file, *span_of(node))
+        for file in case.trace.files
+        for node in ast.walk(case.code.module(file).tree)
+        if isinstance(node, ast.Assign)
+        and getattr(node.targets[0], "attr", None) == "trainable"
+        and getattr(node.value, "value", None) is False
+    ]

@@ -1,0 +1,119 @@
+"""Routes that a tape could have carried a gradient over, had it been recording."""
+
+from tapekit.diagnose.case import Case, Explanation
+from tapekit.diagnose.routes import Leg, Route
+from tapekit.recording import Event, Op
+
+
+def explain_gap(case: Case, route: Route, subject: str) -> Explanation | None:
+    missed = [(leg, leg.edge.op) for leg in route if leg.cut in ("outside", "paused", "discarded") and leg.edge.op]
+    if not missed:
+        return None
+    leg, op = missed[0]
+    backward = next(((leg, op) for leg, op in missed if op.call is not None and leg.cut != "discarded"), None)
+    if backward is not None:
+        leg, op = backward
+        found = _inner_gradient(case, op, forward_too=missed[0] != backward)
+    elif op.type == "Argument":
+        found = _argument(case, op, subject)
+    else:
+        leg, op = _first_step(missed)
+        found = _discarded(case, subject) if leg.cut == "discarded" else _not_recording(case, leg, op, subject)
+    found.route, found.cut, found.op = route, leg, op
+    return found
+
+
+def _first_step(missed: list[tuple[Leg, Op]]) -> tuple[Leg, Op]:
+    """Reading a variable is no step to the user, so the op that it is read for stands for it."""
+    (_, op), *rest = missed
+    return rest[0] if op.type == "ReadVariableOp" and rest and rest[0][1].site == op.site else missed[0]
+
+
+def _inner_gradient(case: Case, op: Op, *, forward_too: bool) -> Explanation:
+    site = next((call.site for call in case.trace.calls if call.moment == op.call), op.site)
+    block = f"`with` block of `{case.tape}`"
+    return Explanation(
+        "inner-gradient-not-recorded",
+        site,
+        f"`{case.tape}` is not recording here",
+        f"{case.target} is built on the gradient taken{case.on_line(site)}. A backward pass is made of ordinary ops, "
+        f"and `{case.tape}` was not recording when that one ran.",
+        f"move this call, and the forward pass behind it, inside the {block}"
+        if forward_too
+        else f"move this call inside the {block}, after the inner block",
+        [(case.sight.tape and case.sight.tape.site, f"`{case.tape}` records in this block")],
+        cut_label="inner gradient",
+    )
+
+
+def _argument(case: Case, op: Op, subject: str) -> Explanation:
+    return Explanation(
+        "function-boundary",
+        op.site,
+        "the function gets a stand-in for its argument",
+        f"Inside a `tf.function`, an argument is a new symbolic tensor. The tape there is asked about {subject}, "
+        "which is the tensor outside.",
+        "watch the function's own parameter, and give that as the source",
+        cut_label="tf.function",
+    )
+
+
+def _discarded(case: Case, subject: str) -> Explanation:
+    event = case.sight.emptied
+    if event is not None and event.kind == "release":
+        return Explanation(
+            "tape-reused",
+            case.call.site,
+            "the tape had been used and started afresh",
+            f"The call{case.on_line(event.site)} released `{case.tape}`. Entering it again began an empty record, "
+            f"without the earlier steps from {subject} to {case.target}.",
+            "make the tape with `persistent=True`, or redo the forward pass in the new block",
+            [(event.site, "this call released the tape")],
+            cut_label="released",
+        )
+    return explain_reset(case, event, f"the steps that lead from {subject} to {case.target}")
+
+
+def explain_reset(case: Case, event: Event | None, lost: str) -> Explanation:
+    site = event and event.site
+    return Explanation(
+        "tape-reset",
+        site,
+        "the tape forgets everything here",
+        f"`reset`{case.on_line(site)} threw away {lost}.",
+        "remove the `reset`, or repeat after it all that the gradient needs, `watch` calls included",
+        cut_label="reset",
+    )
+
+
+def _not_recording(case: Case, leg: Leg, op: Op, subject: str) -> Explanation:
+    sight, time = case.sight, case.graph.outermost(op).id
+    step = f"The step{case.on_line(op.site)} leads from {subject} to {case.target}"
+    if leg.cut == "paused":
+        pause = next(event for event in reversed(sight.events) if event.kind == "pause" and event.id < time)
+        return Explanation(
+            "recording-paused",
+            op.site,
+            "this runs under stop_recording",
+            f"{step}, but it ran while `{case.tape}` was paused.",
+            "move it out of the `stop_recording` block, and keep there only what needs no gradient",
+            [(pause.site, "recording pauses here")],
+            cut_label="paused",
+            anywhere=True,
+        )
+    others = [case.names.tape(key) for key in case.graph.outermost(op).open]
+    after = any(event.kind == "exit" and event.id < time for event in sight.events)
+    when = "after the block had ended" if after else "before the block began"
+    if others:
+        other = "another tape" if others[-1] == case.tape else f"`{others[-1]}`"
+        when = f"under {other}, and each tape knows only its own block"
+    return Explanation(
+        "outside-tape",
+        op.site,
+        f"`{case.tape}` is not recording here",
+        f"{step}, but it ran {when}.",
+        f"run every step from {subject} to {case.target} inside the `with` block of `{case.tape}`",
+        [(sight.tape and sight.tape.site, f"`{case.tape}` records in this block")],
+        cut_label="another tape" if others else "after the block" if after else "before the block",
+        anywhere=True,
+    )

@@ -1,0 +1,215 @@
+"""Sources with no route to the target at all. The cause is the nearest miss."""
+
+import ast
+
+from tapekit.diagnose.case import Case, Explanation
+from tapekit.diagnose.graph import NUMPY_FUNCTIONS
+from tapekit.diagnose.routes import Routes
+from tapekit.diagnose.rules.barriers import explain_barrier
+from tapekit.diagnose.rules.lookalikes import explain_lookalike
+from tapekit.diagnose.rules.watching import explain_not_trainable
+from tapekit.recording import Exit, Value, is_differentiable
+
+_DECISIONS_EXAMINED = 16
+
+
+def explain_unconnected(case: Case, source: int, subject: str) -> Explanation:
+    return (
+        _swapped(case, source, subject)
+        or _only_decides(case, source, subject)
+        or _statistic(case, source, subject)
+        or _out_of_sight(case, subject)
+        or _sibling_result(case, source, subject)
+        or explain_lookalike(case, source, subject)
+        or _out_of_numpy(case, subject)
+        or _constant_target(case, source, subject)
+        or _unused(case, source, subject)
+    )
+
+
+def drops_out(case: Case, source: int) -> bool:
+    """Whether the target is built on a gradient of something that did depend on this source."""
+    inner = {op.call for key in case.upstream if (op := case.maker(key)) and op.call}
+    targets = [target for call in case.trace.calls if call.moment in inner for target in call.targets]
+    return case.graph.identity(source) in map(case.graph.identity, case.graph.upstream(targets))
+
+
+def _swapped(case: Case, source: int, subject: str) -> Explanation | None:
+    if case.trace.values[source].variable is not None:
+        return None
+    backwards = Routes(case.sight, [source])
+    behind = set(map(case.graph.identity, case.graph.upstream([source])))
+    target = next((key for key in case.call.targets if case.graph.identity(key) in behind), None)
+    if target is None:
+        return None
+    texts = [case.code.argument_text(case.call, role) for role in ("source", "target")]
+    function = case.call.method if case.call.tape is None else f"{case.tape}.{case.call.method}"
+    return Explanation(
+        "swapped-arguments",
+        case.call.site,
+        "the target comes first, then the sources",
+        f"The source {subject} is computed from the target {case.target}, not the other way round.",
+        f"swap them: `{function}({texts[0]}, {texts[1]})`" if all(texts) else "swap the two arguments",
+        route=backwards.of(target) or [],
+    )
+
+
+def _steers(case: Case, decision: Exit) -> bool:
+    """Whether the statement that tested this value holds, or calls, a step towards the target."""
+    node = case.code.node(decision.site)
+    if decision.site is None or node is None:
+        return False
+    around = (node, *case.code.module(decision.site.file).ancestors(node))
+    statement = next(each for each in around if isinstance(each, ast.stmt))
+    if isinstance(statement, ast.If) and any(isinstance(each, ast.Return | ast.Assign) for each in ast.walk(statement)):
+        return True
+    lines = range(statement.lineno, (statement.end_lineno or statement.lineno) + 1)
+    later = (case.trace.values[key] for key in case.upstream if key > decision.id)
+    sites = (site for v in later for site in (v.site, case.trace.scopes[v.scope].site if v.scope else None) if site)
+    return any(site.file == decision.site.file and site.line in lines for site in sites)
+
+
+def _only_decides(case: Case, source: int, subject: str) -> Explanation | None:
+    """The source went into a comparison, and Python took a branch by it."""
+    during = range(case.sight.entered, max(case.call.targets, default=0))
+    decisions = {each.site: each for each in case.trace.exits if each.how in ("bool", "int") and each.id in during}
+    for decision in [*decisions.values()][:_DECISIONS_EXAMINED]:
+        route = Routes(case.sight, [decision.value]).of(source)
+        found = explain_barrier(case, route, subject) if route and _steers(case, decision) else None
+        if found is not None and found.cause == "non-differentiable-op":
+            found.reason = (
+                f"The only use of {subject} is to choose a branch{case.on_line(decision.site)}. The tape records "
+                "the branch that ran, and a small change does not alter the choice."
+            )
+            return found
+    return None
+
+
+def _statistic(case: Case, source: int, subject: str) -> Explanation | None:
+    """A Keras weight that is not meant to be trained, such as a moving mean, which training does not even read."""
+    value = case.trace.values[source]
+    if case.first_version(source).keras and not value.trainable:
+        return explain_not_trainable(case, case.first_version(source), subject)
+    return None
+
+
+def _strangers(case: Case, kind: str) -> list[Value]:
+    values = (case.trace.values[key] for key in sorted(case.upstream))
+    return [value for value in values if value.kind == kind and value.device and is_differentiable(value.dtype)]
+
+
+def _has_variable(case: Case) -> bool:
+    return any(case.trace.values[key].trainable for key in case.used)
+
+
+def _out_of_sight(case: Case, subject: str) -> Explanation | None:
+    if unseen := _strangers(case, "unseen"):
+        value, when = unseen[0], "out of tapekit's sight: on another thread, or in a part of the run that was not kept"
+        fix = "run the forward pass on the thread that entered the tape, inside its block"
+    elif (earlier := _strangers(case, "earlier")) and not _has_variable(case):
+        if any(case.sight.knows(value.id) for value in earlier) or all(
+            value.id in case.call.sources for value in earlier
+        ):
+            return None
+        value, when = earlier[0], "before recording began"
+        fix = "run the code that makes it again, with recording on and inside the tape's block"
+    else:
+        return None
+    name = case.names.given(value.id)
+    what = f"`{name}`" if name else "A tensor"
+    return Explanation(
+        "unknown",
+        case.call.site,
+        "the recording does not reach back far enough",
+        f"{what} was made {when}."
+        if value.id in case.call.targets
+        else f"{what}, which {case.target} is computed from, was made {when}. Nothing that was seen uses {subject}.",
+        fix,
+    )
+
+
+def _sibling_result(case: Case, source: int, subject: str) -> Explanation | None:
+    op = case.maker(source)
+    if op is None or op.type not in ("Call", "EagerPyFunc") or case.upstream.isdisjoint(op.outputs):
+        return None
+    function = f"`{op.name}`" if op.name else "the function"
+    return Explanation(
+        "function-boundary",
+        op.site,
+        "the tape records this call as one step",
+        f"The source {subject} and the value that {case.target} uses are both results of one call of {function}. To "
+        "the tape they are siblings: it does not see one made from the other.",
+        f"open the tape inside {function}, split it in two at the source, or call it without `tf.function`",
+        op=op,
+    )
+
+
+def _out_of_numpy(case: Case, subject: str) -> Explanation | None:
+    """In a graph, the body of `numpy_function` runs later and unseen."""
+    floats = (key for key in sorted(case.upstream) if is_differentiable(case.trace.values[key].dtype))
+    op = next((op for key in floats if (op := case.maker(key)) and op.type in NUMPY_FUNCTIONS), None)
+    if op is None or _has_variable(case):
+        return None
+    return Explanation(
+        "left-tensorflow",
+        op.site,
+        "these results come from NumPy",
+        f"{case.target} uses no variable, only what `tf.numpy_function` returns. Whatever that function does with "
+        f"{subject} happens outside TensorFlow, where no tape can follow.",
+        f"let the function return only data, and do the steps that use {subject} with TensorFlow ops in the block",
+        op=op,
+    )
+
+
+def _constant_target(case: Case, source: int, subject: str) -> Explanation | None:
+    values = [case.trace.values[key] for key in case.upstream]
+    if not values or any(value.variable is not None or value.id in case.sight.watches for value in values):
+        return None
+    outer_data = any(value.id < case.sight.entered and value.id not in case.call.targets for value in values)
+    if outer_data and case.trace.values[source].variable is None:
+        return None
+    target = case.trace.values[case.call.targets[0]]
+    return Explanation(
+        "constant-target",
+        target.site or case.call.site,
+        "this depends on no variable and nothing watched",
+        f"{case.target} is a first derivative that came out constant, and TensorFlow gives None rather than zero for "
+        "its gradient."
+        if drops_out(case, source)
+        else f"{case.target} is a constant: it is not computed from {subject}, or from any other variable. Watching "
+        "more cannot help.",
+        "pass `unconnected_gradients='zero'` if a zero is what you expect"
+        if drops_out(case, source)
+        else f"compute {case.target} from {subject} with TensorFlow ops, inside the block",
+    )
+
+
+def _unused(case: Case, source: int, subject: str) -> Explanation:
+    found = Explanation(
+        "unused-source",
+        case.call.site,
+        f"{case.target} does not depend on every source",
+        f"Nothing that went into {case.target} uses {subject}.",
+        f"check that {case.target} is computed from the right values; if it is, leave {subject} out of the sources",
+    )
+    if drops_out(case, source):
+        found.reason = f"{case.target} is built on a derivative, and taking that derivative removed {subject}."
+        found.fix = f"if that is meant, leave {subject} out of the sources, or skip the None when applying gradients"
+    elif last := _dead_end(case, source):
+        found.related = [(last.site, f"its last result is made here, and does not go into {case.target}")]
+    elif earlier := next(filter(None, (case.names.given(value.id) for value in _strangers(case, "earlier"))), None):
+        found.reason += f" If it went into `{earlier}`, that was before recording began, and so outside this tape."
+    return found
+
+
+def _dead_end(case: Case, source: int) -> Value | None:
+    """The last thing that the block made from the source."""
+    reached, last = {case.graph.identity(source)}, None
+    for op in case.trace.ops.values():
+        if case.sight.entered < op.id < case.call.moment and case.call.tape in op.open and not op.call:
+            if op.outputs and not reached.isdisjoint(map(case.graph.identity, op.inputs)):
+                made = case.trace.values[op.outputs[0]]
+                if made.variable is None:
+                    reached.update(op.outputs)
+                    last = made
+    return last

@@ -1,0 +1,148 @@
+"""Sources that the tape did not know when they were used."""
+
+from tapekit.diagnose.case import Case, Explanation
+from tapekit.diagnose.routes import Route
+from tapekit.diagnose.rules.gaps import explain_reset
+from tapekit.recording import Op, Value
+
+_KEEPS_A_WEIGHT = frozenset(
+    {"ReadVariableOp", "Identity", "Cast", "Reshape", "Transpose", "ExpandDims", "Squeeze", "Neg", "Abs", "Exp"}
+    | {"Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "ClipByValue", "Softplus", "SelectV2"}
+)
+"""Ops that people apply to a variable while they go on thinking of the result as that variable."""
+_LONGEST_UPDATE = 32
+
+
+def explain_integer(case: Case, source: int, subject: str) -> Explanation:
+    value = case.first_version(source)
+    made_here = value.variable is not None and value.site is not None
+    return Explanation(
+        "integer-dtype",
+        value.site if made_here else case.call.site,
+        f"this variable is {value.dtype}" if made_here else f"the source is {value.dtype}",
+        f"The dtype of {subject} is {value.dtype}, and only floating-point values have gradients.",
+        "make it floating point from the start: write `3.0` for `3`, or give `dtype=tf.float32`",
+        [] if made_here else [(value.site, f"it is made here as {value.dtype}")],
+        anywhere=True,
+    )
+
+
+def explain_unwatched(case: Case, source: int, route: Route, subject: str) -> Explanation:
+    legs = [leg for leg in route if leg.edge.op is not None]
+    use = legs[0].edge.op if legs else None
+    found = _why_unwatched(case, source, use and case.graph.outermost(use), subject)
+    found.route, found.cut, found.op = route, legs[0] if legs else None, use
+    return found
+
+
+def _why_unwatched(case: Case, source: int, use: Op | None, subject: str) -> Explanation:
+    sight, value = case.sight, case.first_version(source)
+    used_at = use.site if use else case.call.site
+    if watch := sight.watches.get(value.id):
+        return Explanation(
+            "watched-too-late",
+            watch.site or used_at,
+            "it has already been used",
+            f"`{case.tape}` began to watch {subject} only after the step{case.on_line(used_at)} had run, and a tape "
+            "does not look back.",
+            f"move the `watch` above line {used_at.line}" if used_at else "watch it before its first use",
+            [(used_at, "it is used here, unwatched")],
+            cut_label="not yet watched",
+        )
+    if sight.emptied and any(event.kind == "watch" and event.value == source for event in sight.events):
+        if sight.emptied.kind == "reset":
+            return explain_reset(case, sight.emptied, f"the `watch` of {subject}")
+    automatic = sight.tape is not None and sight.tape.watch_accessed_variables
+    if value.variable is not None and automatic and not case.trace.values[source].trainable:
+        return explain_not_trainable(case, value, subject)
+    if value.variable is None and (variable := _variable_behind(case, value)):
+        return _replaced(case, value, variable, subject)
+    return _not_watched(case, value, use, subject)
+
+
+def _watch_call(case: Case, value: Value) -> str:
+    if value.keras:
+        return f"`{case.tape}.watch([v.value for v in {case.code.argument_text(case.call, 'source') or 'weights'}])`"
+    return f"`{case.tape}.watch({case.names.source(case.call, value.id)})`"
+
+
+def explain_not_trainable(case: Case, value: Value, subject: str) -> Explanation:
+    return Explanation(
+        "not-trainable",
+        value.site or case.call.site,
+        "this makes a variable that is not trainable" if value.site else "a source is not trainable",
+        f"A tape watches only trainable variables by itself, and so passed over {subject}.",
+        "ask only for `trainable_variables`; statistics such as batch normalisation's are updated without gradients"
+        if value.keras
+        else f"make it with `trainable=True`, or call {_watch_call(case, value)} before using it",
+        cut_label="not trainable",
+        anywhere=True,
+    )
+
+
+def _variable_behind(case: Case, value: Value) -> Value | None:
+    """The trainable variable that this tensor is a plain function of, if it was made outside the block."""
+    waiting, seen = [value], 0
+    while waiting and (seen := seen + 1) < _LONGEST_UPDATE:
+        each = waiting.pop(0)
+        if each.variable is not None:
+            first = case.first_version(each.id)
+            if first.trainable and first.size == value.size:
+                return first
+            continue
+        op = case.maker(each.id)
+        scope = case.trace.scopes.get(each.scope or 0)
+        if op is None or op.call or op.type not in _KEEPS_A_WEIGHT or (scope and scope.kind == "layer"):
+            continue
+        if case.call.tape not in op.open:
+            waiting += (case.trace.values[key] for key in op.inputs if case.trace.values[key].size == value.size)
+    return None
+
+
+def _replaced(case: Case, value: Value, variable: Value, subject: str) -> Explanation:
+    name = case.names.given(value.id)
+    update = name is not None and name == case.names.given(variable.id)
+    return Explanation(
+        "variable-replaced",
+        value.site,
+        "this gives a tensor, not a variable",
+        f"The source {subject} was computed from a variable{case.on_line(value.site)}, and arithmetic on a variable "
+        "gives a plain tensor, which a tape does not watch by itself.",
+        f"change the variable in place, with `{name}.assign(...)` or `{name}.assign_sub(...)`"
+        if update
+        else "put the arithmetic inside `tf.Variable(...)`, or update the variable with `assign`, so that the source "
+        "is the variable itself",
+        [(variable.site, "the variable is made here")],
+        cut_label="not a variable",
+        anywhere=True,
+    )
+
+
+def _not_watched(case: Case, value: Value, use: Op | None, subject: str) -> Explanation:
+    maker = case.maker(value.id) if value.variable is None else None
+    made_inside = maker is not None and case.call.tape in maker.open
+    site = value.site if made_inside else use.site if use else case.call.site
+    if value.variable is not None:
+        why = "It was made with `watch_accessed_variables=False`, so it watches only what it is told to."
+    elif made_inside:
+        why = "That tensor is made in the block, but from nothing that is watched, so the tape does not know it."
+    else:
+        why = "A tape watches trainable variables by itself, but not tensors."
+    elsewhere = [
+        (event.site, f"only `{case.names.tape(tape.id)}` watches it; each tape watches for itself")
+        for tape in case.trace.tapes.values()
+        if case.call.tape != tape.id and (tape.parent == case.call.tape or tape.id in (use.open if use else ()))
+        for event in tape.events
+        if event.kind == "watch" and event.value and case.graph.identity(event.value) == value.id
+    ]
+    where = "right after it is made" if value.id > case.sight.entered and value.site else "at the top of the block"
+    return Explanation(
+        "not-watched",
+        site,
+        "nothing that goes into this is watched" if made_inside else f"`{case.tape}` is not watching {subject} here",
+        f"`{case.tape}` never watched {subject}. {why}",
+        f"call {_watch_call(case, value)} {where}",
+        elsewhere[:1],
+        cut_label="not watched",
+        anywhere=True,
+    )

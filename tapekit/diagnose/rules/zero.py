@@ -1,0 +1,162 @@
+"""Finds the backward step after which no gradient is left on the way to the sources."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tapekit.diagnose.case import Case, Explanation
+from tapekit.recording import Op
+
+_ROUNDING = {"float64": 2.0**-52, "complex128": 2.0**-52}
+_SATURATING = ("Sigmoid", "Tanh", "Softplus", "Softsign", "Exp", "Elu", "Selu", "Erf")
+_NORMALISING = ("Softmax", "LogSoftmax", "FusedBatchNormV3")
+_AT_MINIMUM = ("Square", "Pow", "SquaredDifference", "Abs")
+_PRODUCTS = ("Mul", "MatMul", "BatchMatMulV2", "Conv2D", "Einsum")
+_WHY = {
+    ("Relu", "Relu6"): (
+        "every unit is switched off",
+        "change the initial weights or scale the input, or use a leaky ReLU",
+    ),
+    ("Maximum", "Minimum", "ClipByValue"): (
+        "every value lies past the limit, where the result is flat",
+        "scale the values into the range, or replace the clip with a smooth function",
+    ),
+    _SATURATING: ("it is saturated", "scale its input towards zero, or work with logits"),
+    _NORMALISING: (
+        "the sum of its outputs is constant, or it is saturated",
+        "pick or weight its outputs before summing, use `jacobian` for one derivative per element, or scale its input",
+    ),
+    _PRODUCTS: ("the other factor is zero", "do not start the weights at zero, and check any mask or scale"),
+    _AT_MINIMUM: ("it stands at a point where it is flat", "start elsewhere, unless this is the minimum that you want"),
+    ("Sign",): ("it is a step function", "use `tf.tanh`, or pass the gradient straight through"),
+    ("Select", "SelectV2"): ("the other branch is taken everywhere", "check the condition"),
+}
+
+
+class _Loss(NamedTuple):
+    """A place where a gradient went in and nothing came out."""
+
+    op: Op
+    cancelled: bool = False
+    """Its gradient was not zero, but summed with the other paths' it was."""
+
+
+def explain_zero(case: Case, sources: list[int]) -> Explanation | None:
+    """None if the gradients are merely small."""
+    exact = all(gradient.status == "zero" for gradient in case.call.gradients if gradient.source in sources)
+    losses = list(_losses(case, sources, exact=exact))
+    if not exact:
+        losses = [loss for loss in losses if loss.cancelled or loss.op.type in (*_SATURATING, *_NORMALISING)]
+        if not losses or _worked_before(case):
+            return None
+    if not losses:
+        return Explanation(
+            "zero-gradient",
+            case.call.site,
+            "the gradient is zero",
+            "The tape holds a route to the target, but the step that makes its gradient zero was not seen.",
+            "check `output_gradients`"
+            if case.call.weighted
+            else "run the same step eagerly with `gradient` to locate it",
+        )
+    # Branches of a `where` lose their share early and harmlessly; the last loss is the one that leaves nothing.
+    found = _explain(case, losses[-1])
+    found.route = next(filter(None, map(case.routes.of, sources)), [])
+    reached_minimum = all((summary := case.summary(key)) and summary.peak == 0 for key in case.call.targets)
+    if _worked_before(case) and (reached_minimum or losses[-1].cancelled or losses[-1].op.type in _AT_MINIMUM):
+        found.severity = "note"
+    return found
+
+
+def _worked_before(case: Case) -> bool:
+    earlier = (call for call in case.trace.calls if call.id < case.call.id and call.site == case.call.site)
+    same = (
+        call
+        for call in earlier
+        if [*map(case.graph.identity, call.sources)] == [*map(case.graph.identity, case.call.sources)]
+    )
+    return any(gradient.status == "ok" for call in same for gradient in call.gradients)
+
+
+def _peak(case: Case, key: int | None) -> float | None:
+    summary = case.summary(key)
+    return summary and summary.peak
+
+
+def _vanishes(case: Case, key: int | None, before: float, *, exact: bool) -> bool:
+    peak = _peak(case, key)
+    if key is None or peak is None or not before:
+        return False
+    return peak <= (0 if exact else 8 * _ROUNDING.get(case.trace.values[key].dtype, 2.0**-23) * before)
+
+
+def _losses(case: Case, sources: list[int], *, exact: bool) -> Iterator[_Loss]:
+    graph = case.graph
+    leading = _downstream(case, sources)
+    shares: defaultdict[int, list[tuple[float, Op]]] = defaultdict(list)
+
+    def cancellation(value: int, total: int | None) -> Iterator[_Loss]:
+        parts = shares[graph.identity(value)]
+        if len(parts) > 1 and _vanishes(case, total, max(peak for peak, _ in parts), exact=exact):
+            yield _Loss(parts[0][1], cancelled=True)
+
+    for step in case.call.steps:
+        op = case.trace.ops[step.op]
+        for value, total in zip(op.outputs, step.incoming, strict=False):
+            yield from cancellation(value, total)
+        entering = max((_peak(case, key) or 0.0 for key in step.incoming), default=0.0)
+        for value, share in zip(op.inputs, step.outgoing, strict=False):
+            if value in leading and _vanishes(case, share, entering, exact=exact):
+                yield _Loss(op)
+            elif value in leading and (peak := _peak(case, share)):
+                read = case.maker(value)
+                shares[graph.identity(read.inputs[0] if read and read.type == "ReadVariableOp" else value)].append(
+                    (peak, op)
+                )
+    for gradient in case.call.gradients:
+        if gradient.source in sources and gradient.source is not None:
+            yield from cancellation(gradient.source, gradient.value)
+
+
+def _downstream(case: Case, sources: list[int]) -> set[int]:
+    wanted = set(map(case.graph.identity, sources))
+    waiting = [key for key in case.upstream if case.graph.identity(key) in wanted]
+    found = set(waiting)
+    while waiting:
+        ends = {edge.end for edge in case.graph.out_of(waiting.pop()) if not edge.barrier} & case.upstream
+        waiting += ends - found
+        found |= ends
+    return found
+
+
+def _explain(case: Case, loss: _Loss) -> Explanation:
+    op, written = loss.op, case.forward(loss.op)
+    step = f"{case.quote(written)}{case.on_line(written.site)}"
+    if loss.cancelled:
+        reason = (
+            f"The gradients along the paths that meet at {step} cancel: the target does not change with the source."
+        )
+        why, fix = (
+            "the paths cancel",
+            "check for a value that is subtracted from itself or divided by itself, or a sum that is constant",
+        )
+    else:
+        fallback = "it is flat at these values", "move its input to where it has a slope, or use a smooth stand-in"
+        why, fix = next((words for types, words in _WHY.items() if written.type in types), fallback)
+        if op is not written:
+            why, fix = (
+                "its second derivative is zero",
+                "use a smooth function there, such as `tanh`, `softplus` or `swish`",
+            )
+        reason = f"A gradient enters the backward step of {step}, and zero comes out: {why}{_range(case, written)}."
+    return Explanation(
+        "zero-gradient", written.site, f"the gradient becomes zero here: {why}", reason, fix, cut_label="zero", op=op
+    )
+
+
+def _range(case: Case, op: Op) -> str:
+    summary = case.summary(op.inputs[0]) if op.inputs and op.type not in (*_PRODUCTS, "Select", "SelectV2") else None
+    if summary is None or summary.low is None or summary.high is None:
+        return ""
+    low, high = f"{summary.low:.4g}", f"{summary.high:.4g}"
+    return f" (its input is {low})" if low == high else f" (its input runs from {low} to {high})"

@@ -1,0 +1,176 @@
+"""Finds values that left TensorFlow and came back as new tensors.
+
+TensorFlow sees a value being read out, though not always (NumPy can take it unseen), and later sees unrelated data
+come in. The source text says whether the one can flow to the other, and the run says which tensor it was.
+"""
+
+import ast
+import bisect
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from tapekit.diagnose.code import Code
+from tapekit.recording import Exit, Site, Trace, Value
+from tapekit.source.flow import Expression
+from tapekit.source.module import span_of
+
+_LATEST = 32
+"""How many of the values that one expression gave are followed."""
+_KEEP_TENSORS = ("list", "tuple", "dict", "zip", "enumerate", "reversed", "sorted", "next", "iter", "sum", "max", "min")
+
+
+class Trip(NamedTuple):
+    value: int
+    site: Site | None
+    """Where it leaves."""
+    how: str
+    """Such as `float()`, `.numpy()` or `np.mean()`."""
+
+
+class _Lead(NamedTuple):
+    """An expression that the data comes from, and the call that took it out of TensorFlow if that was not seen."""
+
+    origin: Expression
+    taken_by: Expression | None
+
+
+class Trips:
+    def __init__(self, trace: Trace, code: Code) -> None:
+        self._trace = trace
+        self._code = code
+        self._leads: dict[Site, list[_Lead]] = {}
+
+    def into(self, value: Value) -> list[Trip]:
+        """The values that an imported one was computed from."""
+        node = self._code.node(value.site)
+        if value.site is None or node is None or self._is_literal(value, node):
+            return []
+        if value.site not in self._leads:
+            self._leads[value.site] = list(self._follow(Expression(value.site.file, node)))
+        found = [trip for lead in self._leads[value.site] for trip in self._confirm(lead, value)]
+        return list(dict.fromkeys(found))
+
+    @staticmethod
+    def _is_literal(value: Value, node: ast.AST) -> bool:
+        numbers = value.summary.numbers if value.summary and value.shape == () else None
+        if not numbers or isinstance(node, ast.stmt):
+            return False
+        written = (part.value for part in ast.iter_child_nodes(node) if isinstance(part, ast.Constant))
+        return any(isinstance(n, int | float) and abs(n - float(numbers[0])) <= 1e-6 * abs(n) for n in written)
+
+    def _follow(self, start: Expression) -> Iterator[_Lead]:
+        """Walk the data flow back from `start` as far as the expressions that hold tensors."""
+        flow = self._code.flow
+        waiting = [_Lead(start, None)]
+        seen = set(waiting)
+        while waiting:
+            lead = origin, taken_by = waiting.pop()
+            if origin.node in self._exits:
+                yield lead
+                if origin != start:
+                    continue
+            elif taken_by is not None:
+                yield lead
+            if origin != start and self._is_tensor(origin):
+                continue
+            if self._takes_out(origin, start):
+                taken_by = origin
+            for following in (_Lead(each, taken_by) for each in flow.origins(origin)):
+                if following not in seen:
+                    seen.add(following)
+                    waiting.append(following)
+
+    def _is_tensor(self, expression: Expression) -> bool:
+        made = self._made.get(expression.node, ())
+        return any(value.kind == "result" or not isinstance(expression.node, ast.stmt) for value in made)
+
+    def _takes_out(self, expression: Expression, start: Expression) -> bool:
+        """Whether a tensor that is given to this call comes out as plain data."""
+        node = expression.node
+        if not isinstance(node, ast.Call) or self._code.flow.calls_user_function(expression):
+            return False
+        callee = self._code.module(expression.file).text_of(node.func)
+        if expression == start or self._is_whole_statement(expression, start):
+            # Unlike `convert_to_tensor`, `constant` copies the numbers out of a list of tensors.
+            return callee.endswith(".constant")
+        return callee not in _KEEP_TENSORS and not callee.startswith(("tf.", "keras.", "tensorflow."))
+
+    def _is_whole_statement(self, expression: Expression, start: Expression) -> bool:
+        return self._code.module(expression.file).parent(expression.node) is start.node and isinstance(
+            start.node, ast.stmt
+        )
+
+    def _confirm(self, lead: _Lead, imported: Value) -> Iterator[Trip]:
+        origin, taken_by = lead
+        exits = self._exits.get(origin.node, [])
+        end = bisect.bisect(exits, imported.id, key=lambda leaving: leaving.id)
+        for leaving in exits[max(0, end - _LATEST) : end]:
+            yield Trip(leaving.value, leaving.site, self._how(leaving))
+        if exits or taken_by is None or not isinstance(taken_by.node, ast.Call):
+            return
+        site = Site(taken_by.file, *span_of(taken_by.node))
+        how = f"{self._code.module(taken_by.file).text_of(taken_by.node.func)}()"
+        yield from (Trip(key, site, how) for key in self._tensors(origin, imported))
+
+    def _tensors(self, origin: Expression, imported: Value) -> list[int]:
+        """The tensors that the expression stood for before `imported` was made."""
+        made = self._made.get(origin.node, [])
+        end = bisect.bisect(made, imported.id, key=lambda value: value.id)
+        if end:
+            return [value.id for value in made[max(0, end - _LATEST) : end]]
+        if not isinstance(origin.node, ast.Name | ast.Attribute):
+            return []
+        flow = self._code.flow
+        if flow.is_parameter(origin):
+            if next(flow.origins(origin), None) is not None and not self._rebinds(origin):
+                return []
+            # A library calls this function, so only the run knows its arguments.
+            scope = self._trace.scopes.get(imported.scope or 0)
+            if scope is None or scope.name != getattr(flow.function_of(origin), "name", "<lambda>"):
+                return []
+            caller = self._trace.scopes.get(scope.parent or 0)
+            inputs = scope.inputs or (caller.inputs if caller and caller.kind == "layer" else ())
+            return [key for key in inputs if key < imported.id]
+        name = ast.unparse(origin.node)
+        return [value.id for value in self._named.get(name, ()) if value.id < imported.id or value.kind == "earlier"]
+
+    def _rebinds(self, parameter: Expression) -> bool:
+        """Whether all that is known of a parameter is what its own function assigns to it."""
+        flow = self._code.flow
+        return all(flow.function_of(each) is flow.function_of(parameter) for each in flow.origins(parameter))
+
+    def _how(self, leaving: Exit) -> str:
+        callee = self._code.callee(leaving.site)
+        if callee is None:
+            return f"{leaving.how}()"
+        last = callee.rpartition(".")[2]
+        return f"{callee}()" if callee.count(".") <= 1 and last not in ("numpy", "predict") else f".{last}()"
+
+    @cached_property
+    def _exits(self) -> dict[ast.AST, list[Exit]]:
+        found = defaultdict(list)
+        for leaving in self._trace.exits:
+            if leaving.how != "bool" and (node := self._code.node(leaving.site)) is not None:
+                found[node].append(leaving)
+        return dict(found)
+
+    @cached_property
+    def _made(self) -> dict[ast.AST, list[Value]]:
+        """What each expression made, leaving out the operands that an op converted."""
+        found: dict[ast.AST, list[Value]] = defaultdict(list)
+        for value in self._trace.values.values():
+            if (node := self._code.node(value.site)) is not None:
+                found[node].append(value)
+        for node, values in found.items():
+            found[node] = [value for value in values if value.kind != "imported"] or values
+        return dict(found)
+
+    @cached_property
+    def _named(self) -> dict[str, list[Value]]:
+        found = defaultdict(list)
+        for value in self._trace.values.values():
+            if value.name and value.site is None:
+                found[value.name].append(value)
+        return dict(found)

@@ -1,0 +1,22 @@
+"""Gives code that has no file a name under which tracebacks, AutoGraph and the recorder find its text."""
+
+import hashlib
+import linecache
+
+_PREFIX = "<tapekit "
+
+
+def register(text: str, label: str = "cell") -> str:
+    """The file name to compile `text` with. Findings in it name `label` as their file."""
+    digest = hashlib.sha256(text.encode()).hexdigest()[:12]
+    filename = f"{_PREFIX}{digest} {label}>"
+    # An entry without a modification time survives `linecache.checkcache`.
+    linecache.cache[filename] = (len(text), None, [f"{line}\n" for line in text.split("\n")], filename)
+    return filename
+
+
+def label_of(filename: str) -> str | None:
+    """The label that `register` was given, if it made this name."""
+    if not filename.startswith(_PREFIX):
+        return None
+    return filename.removeprefix(_PREFIX).removesuffix(">").partition(" ")[2]
