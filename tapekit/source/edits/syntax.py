@@ -1,7 +1,7 @@
 """Questions about syntax that several edits ask."""
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from tapekit.source.module import Module
 
@@ -59,6 +59,26 @@ def bindings(nodes: Iterable[ast.AST]) -> Iterator[ast.expr]:
 
 def writes(node: ast.AST) -> set[str]:
     return {ast.unparse(target) for target in bindings([node])}
+
+
+def results(statement: ast.stmt) -> set[str]:
+    """What a statement assigns or appends to."""
+    found = writes(statement)
+    for node in in_scope([statement]):
+        match node:
+            case ast.Call(ast.Attribute(collection, "append")):
+                found.add(ast.unparse(collection))
+    return found
+
+
+def feeding(statements: Sequence[ast.stmt], wanted: set[str]) -> list[ast.stmt]:
+    """Those of `statements` whose results flow into the `wanted` names."""
+    wanted, found = set(wanted), []
+    for statement in reversed(statements):
+        if results(statement) & wanted:
+            found.append(statement)
+            wanted |= reads(statement)
+    return found[::-1]
 
 
 def tensorflow_name(module: Module) -> str | None:

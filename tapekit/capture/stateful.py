@@ -1,0 +1,83 @@
+"""Where TensorFlow and Keras keep state that a re-run has to put back."""
+
+import functools
+import random
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+from keras.src.backend.common import global_state
+
+from tapekit.capture.internals import context, private, record
+
+_Function = private("eager.polymorphic_function.polymorphic_function", "Function")
+_TRANSPARENT = (
+    _Function,
+    private("trackable.autotrackable", "AutoTrackable"),
+    private("trackable.data_structures", "TrackableDataStructure"),
+)
+_PROXIES = (private("trackable.data_structures", "_DictWrapper"), private("trackable.data_structures", "_TupleWrapper"))
+_Bind = private("ops.custom_gradient", "Bind")
+_TRACE_CACHES = (
+    "tensorflow.core.function.polymorphism.function_cache",
+    "tensorflow.core.function.polymorphism.type_dispatch",
+)
+
+
+def holds_state(kind: type) -> bool:
+    """Whether putting back the attributes of such an object, and of what they hold, puts the object back.
+
+    That is so for modules, checkpoints, generators and a `tf.function` with its traces, and for all of Keras.
+    """
+    return issubclass(kind, _TRANSPARENT) or any(
+        str(base.__module__).startswith(("keras.", *_TRACE_CACHES)) for base in kind.__mro__
+    )
+
+
+def wrapped(thing: Any) -> list[object]:
+    """The dictionary or tuple behind the proxy that a `tf.Module` puts around one, or a custom gradient's function."""
+    if issubclass(type(thing), _PROXIES):
+        return [thing.__wrapped__]
+    return [vars(thing)] if type(thing) is _Bind else []
+
+
+def keras_globals() -> dict[str, object]:
+    """This thread's layer-name counters, seed generator and dtype policy."""
+    attributes: dict[str, object] = vars(global_state.GLOBAL_STATE_TRACKER)
+    return attributes
+
+
+def save_seed() -> Callable[[], None]:
+    """Returns what puts back the global seed and the stream of op seeds.
+
+    `tf.random.set_seed` would also drop TensorFlow's cached kernels, and with them their place in their streams.
+    """
+    eager = context.context()
+    seed, stream = eager._seed, getattr(eager, "_rng", None)
+    position = stream and stream.getstate()
+
+    def restore() -> None:
+        eager._seed = seed
+        if stream is not None:
+            eager._rng = stream
+            stream.setstate(position)
+
+    return restore
+
+
+def fork_op_seeds() -> None:
+    """Gives the next random ops seeds, and so kernels, that the user's own code will never meet."""
+    eager = context.context()
+    if eager._seed is not None:
+        eager._rng = random.Random(f"tapekit {eager._rng.random()}")
+
+
+def save_variable(variable: tf.Variable) -> Callable[[], None]:
+    """TensorFlow copies the buffer only when the variable is next written, so saving is cheap."""
+    with record.stop_recording(), tf.device(variable.device):
+        return functools.partial(_assign, variable, variable.read_value())
+
+
+def _assign(variable: tf.Variable, value: tf.Tensor) -> None:
+    with record.stop_recording():
+        variable.assign(value, read_value=False)

@@ -1,0 +1,1 @@
+"""Runs edited source without harming the user's state: toggles, proven fixes and numerical checks."""

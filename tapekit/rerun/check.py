@@ -1,0 +1,186 @@
+"""Compares a program's gradients with finite differences, taken by running it again with a source nudged."""
+
+import ast
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from tapekit.rerun.differences import Comparison, compare
+from tapekit.rerun.probe import Array, Nudge, Place, Request, observe
+from tapekit.rerun.program import Program, Run
+from tapekit.rerun.sources import Reading
+from tapekit.source.edits.syntax import argument
+
+MOST_ROWS = 8
+
+_DOUBTS = {
+    "kink": "The target has a kink or a jump here, so it has no one slope.",
+    "precision": "Rounding hides the change in the target. Try float64.",
+    "not-finite": "The target or its gradient is not finite at or near this point.",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    """For a source of several elements, the numbers are slopes along one direction."""
+
+    line: int
+    target: str
+    source: str
+    verdict: Literal["agrees", "differs", "unsound"]
+    reason: str = ""
+    tape: float | None = None
+    """None if the tape gave None, or if nothing was compared."""
+    numeric: float | None = None
+    scalar: bool = True
+
+
+@dataclass(frozen=True)
+class Check:
+    rows: list[Row]
+    left_out: int = 0
+
+
+class _Unsound(Exception):
+    pass
+
+
+def check(program: Program, run: Run) -> Check:
+    """Checks the first call of each `tape.gradient` in the run's text."""
+    requests = observe(program, run.text)
+    repeated = observe(program, run.text)
+    wanted = [(place, index) for place, request in requests.items() for index in range(len(request.sources))]
+    # Every call gets a row before any gets a second.
+    chosen = sorted(sorted(wanted, key=lambda pair: pair[1])[:MOST_ROWS])
+    rows = []
+    for place, index in chosen:
+        request = requests[place]
+        row = functools.partial(Row, place[0], *_names(run, place, index))
+        try:
+            if place not in repeated or not _close(repeated[place].target, request.target, 4 * request.epsilon):
+                raise _Unsound("Two runs of the same code give different targets: something in it is random.")
+            claimed, (outcome, slope) = _Nudging(program, run.text, place, request, index).compare()
+        except _Unsound as why:
+            rows.append(row("unsound", str(why)))
+            continue
+        source = request.sources[index]
+        numbers = (
+            None if source.gradient is None else claimed,
+            slope if math.isfinite(slope) else None,
+            source.value.size == 1,
+        )
+        if outcome == "agrees":
+            rows.append(row("agrees", "The target does not depend on it." if source.gradient is None else "", *numbers))
+        elif outcome == "differs":
+            rows.append(row("differs", _why_different(source.gradient is None, slope), *numbers))
+        else:
+            rows.append(row("unsound", _DOUBTS[outcome], *numbers))
+    return Check(rows, len(wanted) - len(chosen))
+
+
+def _why_different(none: bool, slope: float) -> str:
+    if none:
+        return "The target does depend on it, by a path that the tape cannot follow."
+    if slope == 0:
+        return "The target does not move. A custom or straight-through gradient does this on purpose."
+    return "Some path to the target is cut or has a custom gradient. `stop_gradient` does this on purpose."
+
+
+class _Nudging:
+    """The target as a function of one source."""
+
+    def __init__(self, program: Program, text: str, place: Place, request: Request, index: int) -> None:
+        self._observe = functools.partial(observe, program, text, until=place)
+        self._place, self._request, self._index = place, request, index
+        self._source = request.sources[index]
+        self._wait_for: int | None = None
+
+    def compare(self) -> tuple[float, Comparison]:
+        """Along the direction that tells most: one that differs, else one that agrees."""
+        source, request = self._source, self._request
+        if not (source.epsilon and request.epsilon and source.value.size):
+            raise _Unsound("Only real floating-point values can be nudged.")
+        if not np.isfinite(source.value).all():
+            raise _Unsound("The source is not finite.")
+        self._require_reach()
+        epsilon = max(source.epsilon, request.epsilon)
+        # A longer tensor takes a longer step, so that each element still moves by more than its rounding.
+        step = epsilon ** (1 / 3) * max(math.sqrt(np.mean(source.value**2)), 0.1) * source.value.size**0.25
+        rounding = 2 * epsilon * float(np.linalg.norm(request.target, 1))
+        results = []
+        for direction in self._directions():
+            claimed = 0.0 if source.gradient is None else float(np.sum(source.gradient * direction))
+            along = functools.partial(self._target, direction)
+            results.append((claimed, compare(claimed, along, float(request.target.sum()), step, rounding)))
+            if results[-1][1].outcome == "differs":
+                return results[-1]
+        return next((result for result in results if result[1].outcome == "agrees"), results[0])
+
+    def _directions(self) -> Iterator[Array]:
+        """The gradient's own shows a wrong length; a random one shows a part that it lacks altogether."""
+        value, gradient = self._source.value, self._source.gradient
+        if value.size == 1:
+            yield np.ones_like(value)
+            return
+        if gradient is not None and 0 < (length := np.linalg.norm(gradient)) < math.inf:
+            yield gradient / length
+        scattered = np.random.default_rng(0).normal(size=value.shape)
+        yield scattered / np.linalg.norm(scattered)
+
+    def _require_reach(self) -> None:
+        """A tensor is replaced where the text first shows it. Every use must come after that."""
+        source = self._source
+        if source.origin.creation is not None or source.origin.variable is not None:
+            return
+        stand_in = source.origin.sighting and self._run(np.zeros_like(source.value))
+        gradient = stand_in.sources[self._index].gradient if stand_in else None
+        same = (
+            gradient is None
+            if source.gradient is None
+            else gradient is not None and _close(gradient, source.gradient, 1e-3)
+        )
+        if not (stand_in and same):
+            raise _Unsound("It is made and used inside a call, where this code cannot nudge it.")
+
+    def _target(self, direction: Array, distance: float) -> float:
+        delta = distance * direction
+        for wait_for in dict.fromkeys([self._wait_for, self._request.tape_sighting]):
+            self._wait_for = wait_for
+            request = self._run(delta)
+            if request is None:
+                raise _Unsound("The code takes another course, or raises, when the source is nudged.")
+            moved = request.sources[self._index].value
+            slack = 2 * self._source.epsilon * (np.abs(self._source.value) + np.abs(delta))
+            if moved.shape == delta.shape and (np.abs(moved - self._source.value - delta) <= slack).all():
+                return float(request.target.sum())
+        raise _Unsound("The code overwrites the source after it is nudged.")
+
+    def _run(self, delta: Array) -> Request | None:
+        request = self._observe(Nudge(self._source.origin, delta, self._wait_for)).get(self._place)
+        return request if request and len(request.sources) == len(self._request.sources) else None
+
+
+def _close(first: Array, second: Array, relative: float) -> bool:
+    if first.shape != second.shape:
+        return False
+    scale = float(np.max(np.abs(second), initial=0, where=np.isfinite(second)))
+    return np.allclose(first, second, rtol=0, atol=relative * scale, equal_nan=True)
+
+
+def _names(run: Run, place: Place, index: int) -> tuple[str, str]:
+    """What the user calls the target and the source."""
+    reading = Reading(run.diagnosis.trace, run.text)
+    node = next(
+        node
+        for node in ast.walk(reading.module.tree)
+        if isinstance(node, ast.Attribute) and (node.end_lineno, node.end_col_offset) == place
+    )
+    request = reading.module.parent(node)
+    target = argument(request, 0, "target") if isinstance(request, ast.Call) else None
+    sources = next((call.sources for call in reading.trace.calls if reading.call_node(call) is request), ())
+    source = run.diagnosis.names.of(sources[index]) if index < len(sources) else f"source {index + 1}"
+    return reading.module.text_of(target) if target else "the target", source

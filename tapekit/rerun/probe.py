@@ -1,0 +1,198 @@
+"""Runs a program with one source nudged, and reads the target where the program asks for its gradient.
+
+Every expression of the text is passed through a `Probe`. Runs repeat exactly, so "the 14th tensor seen" and "the 3rd
+variable made" name the same thing in each.
+"""
+
+import ast
+import contextlib
+import functools
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+import numpy.typing as npt
+import tensorflow as tf
+
+from tapekit.rerun.program import Program
+
+Array = npt.NDArray[np.float64]
+Place = tuple[int, int]
+"""The line and column at which `tape.gradient` ends."""
+
+_NAME = "__tapekit_probe__"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How to find a source again in another run. With nothing set, it cannot be found."""
+
+    sighting: int | None = None
+    creation: int | None = None
+    variable: tf.Variable | None = None
+    """One that is older than the program."""
+
+
+@dataclass(frozen=True)
+class Source:
+    origin: Origin
+    value: Array
+    gradient: Array | None
+    epsilon: float
+    """0 unless it is real floating point."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """The first `tape.gradient` call at one place."""
+
+    target: Array
+    """Every element, times its `output_gradients`."""
+    epsilon: float
+    sources: list[Source]
+    tape_sighting: int | None
+
+
+@dataclass(frozen=True)
+class Nudge:
+    origin: Origin
+    delta: Array
+    wait_for: int | None = None
+    """A variable is nudged as early as can be, or else at this sighting."""
+
+
+class _Enough(BaseException):
+    """Not an `Exception`, so that the program's own handlers let it through."""
+
+
+def observe(
+    program: Program, text: str, nudge: Nudge | None = None, until: Place | None = None
+) -> dict[Place, Request]:
+    """A program that raises gives the requests that it got to."""
+    probe = _Probe(program.namespace, nudge, until)
+    with contextlib.suppress(_Enough, Exception, SystemExit), _eagerly(), tf.variable_creator_scope(probe.create):
+        program.probe(text, lambda tree: ast.fix_missing_locations(_Instrument().visit(tree)), {_NAME: probe})
+    return probe.requests
+
+
+class _Instrument(ast.NodeTransformer):
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.pattern | ast.JoinedStr):
+            return node
+        self.generic_visit(node)
+        if not isinstance(node, ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.BinOp | ast.UnaryOp):
+            return node
+        if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+            return node
+        arguments: list[ast.expr] = [node]
+        if isinstance(node, ast.Attribute) and node.attr == "gradient":
+            arguments += [ast.Constant(node.end_lineno), ast.Constant(node.end_col_offset)]
+        return ast.copy_location(ast.Call(ast.Name(_NAME, ast.Load()), arguments, []), node)
+
+
+class _Probe:
+    def __init__(self, namespace: dict[str, Any], nudge: Nudge | None, until: Place | None) -> None:
+        self.requests: dict[Place, Request] = {}
+        self._namespace, self._nudge, self._until = namespace, nudge, until
+        self._count = 0
+        self._sightings: dict[int, tuple[weakref.ref[Any], int]] = {}
+        self._created: list[tf.Variable] = []
+        self._swap: tuple[object, object] | None = None
+
+    def __call__(self, value: Any, *place: int) -> Any:
+        if not tf.executing_eagerly():
+            return value
+        if isinstance(value, tf.Tensor | tf.GradientTape) and self._sighting(value) is None:
+            self._count += 1
+            self._sightings[id(value)] = weakref.ref(value), self._count
+        self._apply(value)
+        if self._swap and value is self._swap[0]:
+            return self._swap[1]
+        if place and isinstance(getattr(value, "__self__", None), tf.GradientTape):
+            return functools.partial(self._gradient, value, (place[0], place[1]))
+        return value
+
+    def create(self, make: Callable[..., tf.Variable], **options: object) -> tf.Variable:
+        self._created.append(variable := make(**options))
+        self._apply(None)
+        return variable
+
+    def _apply(self, seen: Any) -> None:
+        nudge = self._nudge
+        if nudge is None or self._count < (nudge.wait_for or 0):
+            return
+        origin, variable = nudge.origin, nudge.origin.variable
+        if origin.creation is not None and origin.creation < len(self._created):
+            variable = self._created[origin.creation]
+        if variable is not None:
+            self._nudge = None
+            variable.assign_add(tf.constant(nudge.delta, variable.dtype), read_value=False)
+        elif origin.sighting == self._count and isinstance(seen, tf.Tensor):
+            self._nudge = None
+            self._swap = seen, seen + tf.constant(nudge.delta, seen.dtype)
+            # Functions from earlier cells are not instrumented, and reach it by its name.
+            self._namespace.update({name: self._swap[1] for name, thing in self._namespace.items() if thing is seen})
+
+    def _gradient(
+        self,
+        method: Any,
+        place: Place,
+        target: Any,
+        sources: Any,
+        output_gradients: Any = None,
+        *rest: Any,
+        **options: Any,
+    ) -> Any:
+        gradients = method(target, sources, output_gradients, *rest, **options)
+        if place not in self.requests:
+            targets = [tf.convert_to_tensor(each) for each in tf.nest.flatten(target)]
+            weights = [None] * len(targets) if output_gradients is None else tf.nest.flatten(output_gradients)
+            weighted = [
+                _array(each) * (1 if w is None else _array(w)) for each, w in zip(targets, weights, strict=True)
+            ]
+            pairs = zip(tf.nest.flatten(sources), tf.nest.flatten(gradients), strict=True)
+            self.requests[place] = Request(
+                np.concatenate([each.ravel() for each in weighted]),
+                max(_epsilon(each.dtype) for each in targets),
+                [self._source(source, gradient) for source, gradient in pairs],
+                self._sighting(method.__self__),
+            )
+        if place == self._until:
+            raise _Enough
+        return gradients
+
+    def _source(self, source: Any, gradient: Any) -> Source:
+        source = source.value if isinstance(source, keras.Variable) else source
+        origin = Origin(sighting=self._sighting(source))
+        if isinstance(source, tf.Variable):
+            creation = next((index for index, made in enumerate(self._created) if made is source), None)
+            origin = Origin(creation=creation, variable=source if creation is None else None)
+        return Source(origin, _array(source), None if gradient is None else _array(gradient), _epsilon(source.dtype))
+
+    def _sighting(self, thing: object) -> int | None:
+        reference, count = self._sightings.get(id(thing), (lambda: None, None))
+        return count if reference() is thing else None
+
+
+def _array(tensor: Any) -> Array:
+    return np.array(np.real(tf.convert_to_tensor(tensor).numpy()), np.float64)
+
+
+def _epsilon(dtype: Any) -> float:
+    if not dtype.is_floating:
+        return 0.0
+    return 2.0**-7 if dtype == tf.bfloat16 else float(np.finfo(dtype.as_numpy_dtype).eps)
+
+
+@contextlib.contextmanager
+def _eagerly() -> Iterator[None]:
+    """A tape inside a `tf.function` has values only if the function is not compiled."""
+    before = tf.config.functions_run_eagerly()
+    tf.config.run_functions_eagerly(True)
+    try:
+        yield
+    finally:
+        tf.config.run_functions_eagerly(before)

@@ -1,0 +1,166 @@
+"""A text that can be run again and again from the state in which it first ran."""
+
+import ast
+import contextlib
+import signal
+import threading
+import time
+import traceback
+import types
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from tapekit.capture import Draws, Recorder, stateful
+from tapekit.diagnose import Diagnosis, diagnose
+from tapekit.recording import Trace
+from tapekit.rerun.outputs import Outputs, collecting
+from tapekit.rerun.snapshot import Snapshot
+from tapekit.source import cells
+from tapekit.source.edits.syntax import called
+
+_SHOW = "__tapekit_show__"
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An exception, without the frames and tensors that it held."""
+
+    type: str
+    message: str
+    line: int | None
+    """The innermost line of the program's own text."""
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}" if self.message else self.type
+
+
+@dataclass(frozen=True)
+class Run:
+    text: str
+    diagnosis: Diagnosis
+    outputs: Outputs = field(default_factory=Outputs)
+    error: Failure | None = None
+    seconds: float = 0.0
+    limits: tuple[str, ...] = ()
+    """Sentences on how this run may differ from the first, or may have left a mark."""
+
+
+class Program:
+    """Runs happen in the real namespace, since functions from earlier cells read that one and no copy."""
+
+    def __init__(self, text: str, namespace: dict[str, Any], *, label: str = "cell", values: bool = True) -> None:
+        self.text = text
+        self.namespace = namespace
+        self._label = label
+        self._values = values
+        self._draws = Draws()
+        self._start = Snapshot()
+        self._start.extend(namespace, self._mentions(text))
+
+    def first_run(self, *, keep: bool) -> Run:
+        """With `keep`, its effects stay, as those of any cell do."""
+        if keep:
+            return self._run(self.text, self._draws, ())
+        with self._from_start(self.text) as limits:
+            return self._run(self.text, self._draws, limits)
+
+    def rerun(self, text: str) -> Run:
+        """Runs `text` in place of the original, and then puts the present back."""
+        with self._from_start(text) as limits:
+            return self._run(text, self._draws.replay(), limits)
+
+    def probe(self, text: str, instrument: Callable[[ast.Module], ast.Module], names: dict[str, Any]) -> None:
+        """Like `rerun`, for a rewritten tree that reports through `names`. Exceptions pass through."""
+        filename = cells.register(text, self._label)
+        code = compile(instrument(ast.parse(text, filename)), filename, "exec", dont_inherit=True)
+        with self._from_start(text), collecting(Outputs()), Recorder(draws=self._draws.replay()):
+            self.namespace.update(names)
+            exec(code, self.namespace)
+
+    @contextlib.contextmanager
+    def _from_start(self, text: str) -> Iterator[tuple[str, ...]]:
+        present = self._start.again()
+        try:
+            self._start.restore()
+            stateful.fork_op_seeds()
+            # An edit may mention objects that the original did not. They start as they are now.
+            present.extend(self.namespace, self._mentions(text))
+            with present.guarding():
+                yield tuple(present.limits)
+        finally:
+            with _uninterrupted():
+                present.restore()
+
+    def _run(self, text: str, draws: Draws, limits: tuple[str, ...]) -> Run:
+        filename = cells.register(text, self._label)
+        outputs, error = Outputs(), None
+        shown: list[object] = []
+        try:
+            code = _compile(text, filename)
+        except (SyntaxError, ValueError) as raised:
+            return Run(text, diagnose(Trace({self._label: text})), error=_failure(raised, filename))
+        recorder = Recorder(values=self._values, draws=draws)
+        started = time.perf_counter()
+        with collecting(outputs):
+            self.namespace[_SHOW] = shown.append
+            try:
+                with recorder:
+                    exec(code, self.namespace)
+                for value in shown:
+                    outputs.add_value(value)
+            except Exception as raised:
+                error = _failure(raised, filename)
+            except SystemExit as raised:
+                error = _failure(raised, filename) if raised.code else None
+            finally:
+                self.namespace.pop(_SHOW, None)
+        seconds = time.perf_counter() - started
+        if draws is not self._draws and draws.differed:
+            limits += ("Some random numbers could not be replayed, so values differ from the first run's.",)
+        return Run(text, diagnose(recorder.trace()), outputs, error, seconds, limits)
+
+    @staticmethod
+    def _mentions(text: str) -> types.CodeType:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return compile(text, "", "exec", dont_inherit=True)
+        except (SyntaxError, ValueError):
+            return compile("", "", "exec")
+
+
+def _compile(text: str, filename: str) -> types.CodeType:
+    """Hands the value of the last expression to `_SHOW`, also from inside a device block."""
+    tree = ast.parse(text, filename)
+    last = tree.body[-1] if tree.body else None
+    while isinstance(last, ast.With) and called(last.items[0].context_expr) == "device":
+        last = last.body[-1]
+    if isinstance(last, ast.Expr):
+        rest = text.split("\n")[(last.end_lineno or 1) - 1].encode()[last.end_col_offset :]
+        if not rest.lstrip().startswith(b";"):
+            last.value = ast.copy_location(ast.Call(ast.Name(_SHOW, ast.Load()), [last.value], []), last.value)
+    return compile(ast.fix_missing_locations(tree), filename, "exec", dont_inherit=True)
+
+
+def _failure(error: BaseException, filename: str) -> Failure:
+    if isinstance(error, SyntaxError) and error.filename == filename:
+        return Failure(type(error).__name__, error.msg, error.lineno)
+    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == filename]
+    return Failure(type(error).__name__, str(error).strip(), lines[-1] if lines else None)
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Holds an interrupt back until the block ends: half a restore would leave the notebook in neither state."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
+        yield
+        return
+    interrupts: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if interrupts:
+        signal.raise_signal(signal.SIGINT)

@@ -1,0 +1,176 @@
+"""The state that a piece of code can reach, saved so that it can be put back."""
+
+import collections
+import contextlib
+import functools
+import random
+import types
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tapekit.capture import stateful
+from tapekit.capture.files import is_library
+from tapekit.rerun import saving
+from tapekit.rerun.saving import Restore, Saved
+
+MOST_OBJECTS = 300_000
+MOST_ARRAY_BYTES = 64 * 2**20
+_LONG = 2_000
+_ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, types.BuiltinFunctionType})
+_NOT_ENTERED = (np.generic, tf.Tensor, types.ModuleType)
+
+Saver = Callable[[Any], Saved]
+Found = tuple[object, str]
+"""An object, and the name through which the code reaches it."""
+
+
+class Snapshot:
+    """Objects keep their identity: restoring writes the saved contents back into them."""
+
+    def __init__(self) -> None:
+        self.limits: list[str] = []
+        """Sentences on what could not be saved."""
+        self._seen: dict[int, object] = {}
+        self._saved: list[tuple[Saver, object, Restore]] = []
+        self._large_arrays: list[Any] = []
+        self._array_bytes = 0
+        self._keep(_save_global_generators, None)
+
+    def extend(self, namespace: dict[str, Any], code: types.CodeType) -> None:
+        """Saves whatever `code` can reach from `namespace` and is not saved yet."""
+        near = collections.deque([(stateful.keras_globals(), "keras"), *self._globals(namespace, code, "")])
+        # A replay buffer must not use up the budget before a model's weights are reached.
+        far: collections.deque[Found] = collections.deque()
+        while near or far:
+            thing, name = (near or far).popleft()
+            if id(thing) in self._seen:
+                continue
+            if len(self._seen) >= MOST_OBJECTS:
+                self._limit(f"`{name}` holds too many objects to save, so changes deep inside it are not undone.")
+                return
+            self._seen[id(thing)] = thing
+            held = [(part, name) for part in self._visit(thing, name) if not _is_inert(type(part))]
+            (far if len(held) > _LONG else near).extend(held)
+
+    def again(self) -> "Snapshot":
+        """The same objects as they are now."""
+        other = Snapshot()
+        other._seen, other._large_arrays = dict(self._seen), list(self._large_arrays)
+        other._array_bytes, other.limits = self._array_bytes, list(self.limits)
+        for saver, thing, _ in self._saved[1:]:
+            other._keep(saver, thing)
+        return other
+
+    def restore(self) -> None:
+        for _, _, restore in self._saved:
+            restore()
+
+    @contextlib.contextmanager
+    def guarding(self) -> Iterator[None]:
+        """Makes the arrays that were too large to save read-only, so a write raises instead of lasting."""
+        arrays = [array for array in self._large_arrays if array.flags.writeable]
+        try:
+            for array in arrays:
+                array.flags.writeable = False
+            yield
+        finally:
+            # A view can only become writeable after the array that owns its memory.
+            for array in sorted(arrays, key=lambda array: array.base is not None):
+                array.flags.writeable = True
+
+    def _visit(self, thing: Any, name: str) -> Iterable[object]:
+        """Saves one object and gives those that it holds."""
+        kind: Any = type(thing)
+        if kind is types.FunctionType:
+            held = [*(thing.__closure__ or ()), thing.__defaults__, thing.__kwdefaults__, vars(thing)]
+            if not is_library(thing.__code__.co_filename):
+                held += [part for part, _ in self._globals(thing.__globals__, thing.__code__, name)]
+            return held
+        if kind is types.CellType:
+            return self._keep(saving.save_cell, thing)
+        if issubclass(kind, type):
+            return self._keep(saving.save_class, thing) if saving.is_users_module(thing.__module__) else ()
+        if issubclass(kind, np.ndarray):
+            if self._array_bytes + thing.nbytes > MOST_ARRAY_BYTES:
+                self._large_arrays.append(thing)
+                return ()
+            self._array_bytes += thing.nbytes
+        if issubclass(kind, tf.GradientTape):
+            self._limit(f"`{name}` holds a tape from before this code, and a tape cannot be rewound.")
+        elif issubclass(kind, Iterator) and not hasattr(kind, "write"):
+            self._limit(f"`{name}` holds an iterator, which cannot be rewound: every run moves it on.")
+        held = [*_wrapped(thing), *self._keep(saving.save_contents, thing)]
+        if saving.has_plain_attributes(thing):
+            held += self._keep(saving.save_attributes, thing)
+        return held
+
+    def _globals(self, namespace: dict[str, Any], code: types.CodeType, through: str) -> list[Found]:
+        """Saves which names a namespace has, and gives only the objects that `code` mentions."""
+        names = _names_in(code)
+        found: list[Found] = []
+        pending, visited = [namespace], {id(namespace)}
+        while pending:
+            namespace = pending.pop()
+            if id(namespace) not in self._seen:
+                self._seen[id(namespace)] = namespace
+                self._keep(saving.save_contents, namespace)
+            for name in sorted(names & namespace.keys()):
+                thing = namespace[name]
+                if not issubclass(type(thing), types.ModuleType):
+                    found.append((thing, through or name))
+                elif id(vars(thing)) not in visited and saving.is_users_module(vars(thing).get("__name__")):
+                    visited.add(id(vars(thing)))
+                    pending.append(vars(thing))
+        return found
+
+    def _keep(self, saver: Saver, thing: object) -> Iterable[object]:
+        restore, held = saver(thing)
+        if restore is not None:
+            self._saved.append((saver, thing, restore))
+        return held
+
+    def _limit(self, sentence: str) -> None:
+        if sentence not in self.limits:
+            self.limits.append(sentence)
+
+
+def _is_inert(kind: type) -> bool:
+    return kind in _ATOMS or issubclass(kind, _NOT_ENTERED)
+
+
+def _wrapped(thing: Any) -> list[object]:
+    """What a thin wrapper stands for."""
+    kind = type(thing)
+    if kind is types.MethodType:
+        return [thing.__self__, thing.__func__]
+    if kind in (staticmethod, classmethod):
+        return [thing.__func__]
+    if kind is property:
+        return [thing.fget, thing.fset]
+    if issubclass(kind, functools.partial):
+        return [thing.func, thing.args, thing.keywords]
+    return stateful.wrapped(thing)
+
+
+def _names_in(code: types.CodeType) -> set[str]:
+    names: set[str] = set()
+    pending = [code]
+    while pending:
+        code = pending.pop()
+        names.update(code.co_names)
+        pending += [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
+    return names
+
+
+def _save_global_generators(_: None) -> Saved:
+    python, numpy, restore_seed = random.getstate(), np.random.get_state(legacy=False), stateful.save_seed()
+
+    def restore() -> None:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        restore_seed()
+
+    return Saved(restore)
