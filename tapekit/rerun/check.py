@@ -3,7 +3,7 @@
 import ast
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -49,15 +49,16 @@ class _Unsound(Exception):
     pass
 
 
-def check(program: Program, run: Run) -> Check:
+def check(program: Program, run: Run, progress: Callable[[int, int], None] = lambda _row, _rows: None) -> Check:
     """Checks the first call of each `tape.gradient` in the run's text."""
     requests = observe(program, run.text)
     repeated = observe(program, run.text)
     wanted = [(place, index) for place, request in requests.items() for index in range(len(request.sources))]
     # Every call gets a row before any gets a second.
     chosen = sorted(sorted(wanted, key=lambda pair: pair[1])[:MOST_ROWS])
-    rows = []
+    rows: list[Row] = []
     for place, index in chosen:
+        progress(len(rows) + 1, len(chosen))
         request = requests[place]
         row = functools.partial(Row, place[0], *_names(run, place, index))
         try:
@@ -110,12 +111,12 @@ class _Nudging:
         epsilon = max(source.epsilon, request.epsilon)
         # A longer tensor takes a longer step, so that each element still moves by more than its rounding.
         step = epsilon ** (1 / 3) * max(math.sqrt(np.mean(source.value**2)), 0.1) * source.value.size**0.25
-        rounding = 2 * epsilon * float(np.linalg.norm(request.target, 1))
+        rounding = 2 * epsilon * float(np.linalg.norm(request.target * request.weights, 1))
         results = []
         for direction in self._directions():
             claimed = 0.0 if source.gradient is None else float(np.sum(source.gradient * direction))
             along = functools.partial(self._target, direction)
-            results.append((claimed, compare(claimed, along, float(request.target.sum()), step, rounding)))
+            results.append((claimed, compare(claimed, along, float(request.target @ request.weights), step, rounding)))
             if results[-1][1].outcome == "differs":
                 return results[-1]
         return next((result for result in results if result[1].outcome == "agrees"), results[0])
@@ -156,12 +157,14 @@ class _Nudging:
             moved = request.sources[self._index].value
             slack = 2 * self._source.epsilon * (np.abs(self._source.value) + np.abs(delta))
             if moved.shape == delta.shape and (np.abs(moved - self._source.value - delta) <= slack).all():
-                return float(request.target.sum())
+                return float(request.target @ self._request.weights)
         raise _Unsound("The code overwrites the source after it is nudged.")
 
     def _run(self, delta: Array) -> Request | None:
         request = self._observe(Nudge(self._source.origin, delta, self._wait_for)).get(self._place)
-        return request if request and len(request.sources) == len(self._request.sources) else None
+        if request is None or len(request.sources) != len(self._request.sources):
+            return None
+        return request if request.target.shape == self._request.target.shape else None
 
 
 def _close(first: Array, second: Array, relative: float) -> bool:

@@ -50,7 +50,8 @@ class Request:
     """The first `tape.gradient` call at one place."""
 
     target: Array
-    """Every element, times its `output_gradients`."""
+    weights: Array
+    """Each element's `output_gradients`. The tape takes them for constants, wherever they came from."""
     epsilon: float
     sources: list[Source]
     tape_sighting: int | None
@@ -150,12 +151,13 @@ class _Probe:
         if place not in self.requests:
             targets = [tf.convert_to_tensor(each) for each in tf.nest.flatten(target)]
             weights = [None] * len(targets) if output_gradients is None else tf.nest.flatten(output_gradients)
-            weighted = [
-                _array(each) * (1 if w is None else _array(w)) for each, w in zip(targets, weights, strict=True)
+            filled = [
+                np.broadcast_to(1.0 if w is None else _array(w), t.shape) for t, w in zip(targets, weights, strict=True)
             ]
             pairs = zip(tf.nest.flatten(sources), tf.nest.flatten(gradients), strict=True)
             self.requests[place] = Request(
-                np.concatenate([each.ravel() for each in weighted]),
+                np.concatenate([_array(each).ravel() for each in targets]),
+                np.concatenate([each.ravel() for each in filled]),
                 max(_epsilon(each.dtype) for each in targets),
                 [self._source(source, gradient) for source, gradient in pairs],
                 self._sighting(method.__self__),

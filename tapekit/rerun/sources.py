@@ -114,7 +114,7 @@ class Reading:
             wrapping = "keras" if isinstance(piece, ast.Attribute) else self.wrapping(inner, several=True)
         elif all(value.keras for value in firsts):
             wrapping = "keras" if single else self.wrapping(inner, len(values) > 1)
-        trainable = all(value.kind == "variable" and value.trainable for value in firsts)
+        trainable = all(value.trainable and is_differentiable(value.dtype) for value in firsts)
         obstacle = "" if single else self._obstacle(tape, piece)
         return Watchable(tape.ordinal, expression, wrapping, trainable, obstacle, tuple(value.id for value in values))
 

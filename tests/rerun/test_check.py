@@ -99,7 +99,7 @@ def test_second_derivatives_and_output_gradients(notebook):
                 inner.watch(x)
                 y = x ** 3
             slope = inner.gradient(y, x)
-        outer.gradient(slope, x, output_gradients=tf.constant(10.0))
+        outer.gradient(slope, x, output_gradients=5 * x)
     """
     program = notebook(cell)
     found = check(program, program.first_run(keep=True)).rows
