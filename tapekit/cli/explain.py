@@ -106,6 +106,8 @@ def _tell(script: str, run: "Run") -> bool:
         if not run.failed:
             click.echo(f"{script} used no tf.GradientTape, so there is nothing to explain.", err=True)
         return False
+    if run.failed:
+        click.echo(err=True)
     click.echo(recording.explain(), err=True)
     return any(finding.severity == "fault" for finding in recording.findings)
 

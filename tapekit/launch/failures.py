@@ -8,7 +8,8 @@ from types import TracebackType
 
 from tapekit.source import cells
 
-_TAPEKIT = f"{Path(__file__).parents[1]}{os.sep}"
+# Python hides importlib's frames itself, except where tapekit's import hook stands between them and the module.
+_HIDDEN = (f"{Path(__file__).parents[1]}{os.sep}", "<frozen importlib.")
 
 
 class Unparsable(Exception):
@@ -48,7 +49,7 @@ def _drop_own_frames(error: BaseException | None, seen: set[int]) -> set[str]:
     seen.add(id(error))
     entries, entry = [], error.__traceback__
     while entry is not None:
-        if not entry.tb_frame.f_code.co_filename.startswith(_TAPEKIT):
+        if not entry.tb_frame.f_code.co_filename.startswith(_HIDDEN):
             entries.append(entry)
         entry = entry.tb_next
     rebuilt = None

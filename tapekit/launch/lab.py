@@ -32,4 +32,4 @@ def serve(folder: Path, notebook: str, options: Sequence[str]) -> None:
     os.environ.update(environment())
     from jupyterlab.labapp import LabApp
 
-    LabApp.launch_instance(arguments(folder, notebook, options))
+    LabApp.launch_instance(arguments(folder, notebook, options))  # type: ignore[no-untyped-call]

@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import io
 import os
 import re
 import sys
@@ -32,7 +33,7 @@ class _Shell(InteractiveShell):
         loads_tapekit = magic_name in ("load_ext", "reload_ext") and line.split()[:1] == ["tapekit"]
         if loads_tapekit or magic_name in ("tape", "matplotlib"):
             return None
-        return super().run_line_magic(magic_name, line, _stack_depth + 1)  # type: ignore[no-untyped-call]
+        return super().run_line_magic(magic_name, line, _stack_depth + 1)
 
 
 def run_notebook(path: str, notebook: Sequence[Cell], arguments: Sequence[str]) -> None:
@@ -41,6 +42,9 @@ def run_notebook(path: str, notebook: Sequence[Cell], arguments: Sequence[str]) 
     os.chdir(Path(path).absolute().parent)
     # A window from `plt.show()` would stop the run.
     os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
+    # In Jupyter any character can be printed, so one that this terminal lacks must not stop the run.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     shell = _Shell.instance(user_module=main, config=Config(HistoryManager={"enabled": False}))
     shell.input_transformer_manager.cleanup_transforms.remove(leading_empty_lines)
     try:

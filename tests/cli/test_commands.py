@@ -75,7 +75,9 @@ def test_doctor_passes_here_and_tells_how_to_get_a_gpu_only_without_one(doctor):
 
 
 def test_doctor_names_every_problem(doctor, monkeypatch, tmp_path):
-    monkeypatch.delattr("tensorflow.python.pywrap_tfe.TFE_Py_RegisterGradientFunction")
+    from tensorflow.python import pywrap_tfe
+
+    monkeypatch.delattr(pywrap_tfe, "TFE_Py_RegisterGradientFunction")
     monkeypatch.setattr(assets, "folder", lambda name: tmp_path / "gone")
     result = doctor()
     assert result.exit_code == 1

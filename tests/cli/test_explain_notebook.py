@@ -61,6 +61,12 @@ def test_cells_run_as_in_jupyter_until_one_raises(cli):
     ]
 
 
+def test_a_character_that_the_terminal_lacks_does_not_stop_the_run(cli, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    write("print('∂')")
+    assert explain().stdout == "\\u2202\n"
+
+
 def test_a_syntax_error_names_its_cell(cli):
     write("x = 1", "%%time\nif x")
     assert explain().stderr == "work/a.ipynb:cell 2:2: SyntaxError: expected ':'\n"
