@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tapekit.capture.files import is_users_class
+from tapekit.capture.frames import locals_of
 from tapekit.capture.ledger import Ledger, tensor_in
 from tapekit.capture.owners import is_model
 from tapekit.capture.tapes import Tapes
@@ -36,8 +37,8 @@ def _parts(name: str, thing: Any) -> Iterable[tuple[str, Any]]:
 
 def learn_names(frames: list[FrameType], ledger: Ledger, tapes: Tapes) -> None:
     """Name what has no name yet. Plain names win over attributes and items, and inner frames over outer ones."""
-    spaces = {id(space): space for space in (*(f.f_locals for f in frames), *(f.f_globals for f in frames[:1]))}
-    plain = [binding for space in spaces.values() for binding in _public(space)]
+    spaces = [*map(locals_of, frames), *(frame.f_globals for frame in frames[:1])]
+    plain = [*{(name, id(thing)): (name, thing) for space in spaces for name, thing in _public(space)}.values()]
     for name, thing in (*plain, *(part for binding in plain for part in _parts(*binding))):
         if issubclass(type(thing), tf.GradientTape):
             tapes.name(thing, name)

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tapekit.capture.arguments import leaves, oddities, value_for
 from tapekit.capture.dispatch import Around, Outcome
-from tapekit.capture.files import caller, in_tensorflow
+from tapekit.capture.frames import caller, in_tensorflow
 from tapekit.capture.internals import ops, private
 from tapekit.capture.ledger import Ledger, tensor_in
 from tapekit.capture.locator import Locator
@@ -147,7 +147,7 @@ def gradients_from(results: list[tuple[int | None, Any]], ledger: Ledger) -> lis
     gradients, eager = [], []
     for source, result in results:
         value = None if result is None else ledger.value_of(result)
-        gradients.append(Gradient(source, "unchecked" if value else "none", value and value.id))
+        gradients.append(Gradient(source, "unchecked" if value else "none", value.id if value else None))
         if isinstance(result, ops.EagerTensor) and (result.dtype.is_floating or result.dtype.is_complex):
             eager.append((gradients[-1], result))
     for (gradient, _), status in zip(eager, statuses([result for _, result in eager]), strict=True):

@@ -12,7 +12,7 @@ from tapekit.capture.calls import gradients_from
 from tapekit.capture.files import is_library
 from tapekit.capture.ledger import Ledger, tensor_in
 from tapekit.capture.locator import Locator
-from tapekit.capture.replay import freeze, replay
+from tapekit.capture.replay import fill_in_values, freeze
 from tapekit.recording import Call, Gradient, Op, Site
 from tapekit.source.module import parse, span_of
 from tapekit.source.returns import returned_gradients
@@ -63,7 +63,7 @@ class Compiled:
         def after_run(op: Op, outputs: Any) -> None:
             for returned in returns:
                 if tf.executing_eagerly():
-                    self._check(returned, outputs, lambda: self._fill_in(graph, frozen))
+                    self._check(returned, outputs, lambda: fill_in_values(graph, frozen, self._ledger))
                 else:
                     self._traced.update({op.outputs[at]: (returned.call, i) for i, at in returned.outputs.items()})
 
@@ -112,10 +112,3 @@ class Compiled:
         if any(kept is call for kept in self._ledger.calls):
             self._ledger.calls[:] = [kept for kept in self._ledger.calls if kept is not call]
         self._finished(run, fill_in)
-
-    def _fill_in(self, graph: Any, frozen: list[Any]) -> None:
-        ledger = self._ledger
-        for key, tensor in replay(graph, frozen).tensors.items():
-            if (value := ledger.by_tensor.get(key)) is not None and not value.device:
-                value.summary = None
-                ledger.holdings.hold(value, tensor)

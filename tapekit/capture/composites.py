@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tapekit.capture.dispatch import Around
+from tapekit.capture.frames import caller, runs_in
 from tapekit.capture.ledger import Ledger, is_variable
 from tapekit.capture.operations import Operations
 from tapekit.capture.tapes import Tapes
-from tapekit.recording import Op, Value
+from tapekit.recording import Call, Op, Raised, Value
 
 _RECENT_CALLS = 256
 
@@ -36,19 +37,24 @@ class Composites:
         tapes: Tapes,
         operations: Operations,
         before_run: Callable[[Any, list[Any]], Callable[[Op, Any], None]],
+        finished: Callable[[Call], None],
     ) -> None:
         """`before_run` gets a compiled function and its inputs, and gives what to do with its op and outputs."""
         self.function_calls: deque[FunctionCall] = deque(maxlen=_RECENT_CALLS)
+        self.vectorised: FunctionCall | None = None
+        """The function in which `jacobian` last ran all its backward passes at once."""
         self._ledger = ledger
         self._tapes = tapes
         self._operations = operations
         self._before_run = before_run
+        self._finished = finished
         self._ran: tuple[tuple[Any, ...], Any] | None = None
         self._token: object | None = None
         self._to_be_traced: list[Any] = []
         self._py_body: _Body | None = None
 
     def release(self) -> None:
+        self.vectorised = None
         self.function_calls = deque((call._replace(inputs=()) for call in self.function_calls), _RECENT_CALLS)
 
     @contextlib.contextmanager
@@ -89,6 +95,8 @@ class Composites:
         finally:
             operations.muted -= 1
         ran, self._ran = self._ran, None
+        if isinstance(outcome.error, LookupError) and ran is None and operations.call is None:
+            self._no_backward_function(function.graph, [*given, *captured], outcome.error)
         if outcome.error is not None or ran is None:
             return
         inputs, outputs = ran
@@ -100,6 +108,19 @@ class Composites:
         if op.call is None:
             self.function_calls.append(FunctionCall(op, function.graph, inputs if op.tapes else ()))
             after_run(op, outputs)
+        elif op.forward is None and tf.executing_eagerly():
+            self.vectorised = FunctionCall(op, function.graph, inputs)
+
+    def _no_backward_function(self, graph: Any, inputs: list[Any], error: LookupError) -> None:
+        """Under a tape, TensorFlow builds a function's backward pass before it runs the forward one."""
+        ledger, place = self._ledger, self._operations.place()
+        op = self._operations.add("Call", [ledger.value_of(tensor) for tensor in inputs], (), place)
+        op.name = graph.name
+        op.outputs = tuple(ledger.add_symbolic(tensor, "result", op.id, *place).id for tensor in graph.outputs)
+        self.function_calls.append(FunctionCall(op, graph, ()))
+        call = Call(ledger.next_id(), "compiled", None, *place, name=graph.name, targets=op.outputs)
+        call.error = Raised(type(error).__name__, str(error))
+        self._finished(call)
 
     def function_ran(self, outputs: Any, arguments: tuple[Any, ...]) -> None:
         # Building a backward function may call others first; the call that was asked for ends last.
@@ -117,10 +138,15 @@ class Composites:
             self._token = token
         else:
             values = [ledger.value_of(tensor) for tensor in inputs]
-            body = tuple(inner and inner.id for inner in map(ledger.find, outputs))
-            op = operations.add("Copy" if name == "_copy" else "CustomGradient", values, outputs, operations.place())
-            if op.type == "CustomGradient":
-                op.name, op.body = name, body
+            made = [ledger.find(tensor) for tensor in outputs]
+            if runs_in("custom_gradient.py", caller(caller())):
+                op = operations.add("CustomGradient", values, outputs, operations.place())
+                op.name, op.body = name, tuple(inner.id if inner else None for inner in made)
+                self._tapes.renamed(op.body, op.outputs)
+            elif made and made[0] and made[0].op in ledger.ops:
+                op = ledger.ops[made[0].op]
+            else:
+                op = operations.add(name.strip("_").capitalize(), values, outputs, operations.place())
             self._offer(op, values, token)
 
     def py_function_body(self, arguments: tuple[Any, ...], _: dict[str, Any]) -> Around:

@@ -47,6 +47,11 @@ def notify(event: str, *args: Any) -> None:
         thread.listeners = listeners
 
 
+def _handle(listener: Listener, event: str, *args: Any) -> Around:
+    """A generator itself, so that none of a handler runs before `_advance` guards it."""
+    yield from listener.handlers[event](*args)
+
+
 def _advance(running: list[tuple[Listener, Around]], outcome: Any) -> None:
     listeners = thread.listeners
     thread.listeners = ()
@@ -79,7 +84,7 @@ def around(event: str, original: Callable[..., Any], *context: Any) -> Callable[
     """Wrap `original` in the `Around` handlers of `event`, which get `context`, the arguments and the keywords."""
 
     def hook(*args: Any, **kwargs: Any) -> Any:
-        running = [(listener, listener.handlers[event](*context, args, kwargs)) for listener in thread.listeners]
+        running = [(listener, _handle(listener, event, *context, args, kwargs)) for listener in thread.listeners]
         _advance(running, None)
         try:
             result = original(*args, **kwargs)

@@ -6,13 +6,14 @@ from collections.abc import Callable, Hashable
 from tapekit.capture.bindings import learn_names
 from tapekit.capture.bodies import Body, read_body
 from tapekit.capture.composites import Composites, FunctionCall
-from tapekit.capture.files import caller, is_library
+from tapekit.capture.files import is_library
+from tapekit.capture.frames import caller, locals_of
 from tapekit.capture.holdings import MAX_BYTES
 from tapekit.capture.ledger import Ledger, tensor_in
 from tapekit.capture.locator import Locator
 from tapekit.capture.measure import SMALL
 from tapekit.capture.owners import note_unlisted
-from tapekit.capture.replay import freeze, replay
+from tapekit.capture.replay import fill_in_values, freeze, replay
 from tapekit.capture.steps import Steps
 from tapekit.capture.tapes import Tapes
 from tapekit.recording import Call, Step
@@ -57,6 +58,9 @@ class Evidence:
             self._read_bodies(call)
         if needs_values(call) and fill_in is not None:
             fill_in()
+        elif needs_values(call) and (whole := self._composites.vectorised) and whole.op.call == call.id:
+            # Its graph still has the backward pass for the first row, from which it was vectorised.
+            fill_in_values(whole.graph, freeze(whole.graph, whole.inputs), ledger)
         up_to = math.inf if needs_values(call) else _SUMMARISED_AFTER_FAILURE if has_failed(call) else SMALL
         ledger.holdings.summarise(up_to)
         if needs_values(call):
@@ -73,7 +77,7 @@ class Evidence:
         frames, direct = self._locator.user_frames(), caller()
         model = None
         if direct is not None and is_library(direct.f_code.co_filename) and direct.f_code.co_name == "train_step":
-            model = direct.f_locals.get("self")
+            model = locals_of(direct).get("self")
             for key in call.targets:
                 self._ledger.values[key].name = "loss"
         if frames and call.site is not None and call.method == "gradient" and not call.overlooked:

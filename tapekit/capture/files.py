@@ -6,27 +6,20 @@ import os
 import sys
 import sysconfig
 from pathlib import Path
-from types import FrameType
 
 import tensorflow as tf
 
 from tapekit.source import cells
 
-_TENSORFLOW = os.path.dirname(tf.__file__) + os.sep
-_TAPEKIT = str(Path(__file__).parents[1]) + os.sep
+TENSORFLOW = os.path.dirname(tf.__file__) + os.sep
+TAPEKIT = str(Path(__file__).parents[1]) + os.sep
 _LIBRARIES = (
-    _TAPEKIT,
-    _TENSORFLOW,
+    TAPEKIT,
+    TENSORFLOW,
     os.path.join(os.path.dirname(os.path.dirname(tf.__file__)), "keras", ""),
     sysconfig.get_path("stdlib") + os.sep,
     sysconfig.get_path("scripts") + os.sep,
     "<frozen ",
-)
-_PASSING_ON = (
-    _TAPEKIT,
-    os.path.join(_TENSORFLOW, "python", "autograph", ""),
-    os.path.join(_TENSORFLOW, "python", "util", ""),
-    os.path.join(sysconfig.get_path("stdlib"), "contextlib.py"),
 )
 
 
@@ -39,18 +32,6 @@ def is_users_class(kind: type) -> bool:
     if kind.__module__.partition(".")[0] in sys.stdlib_module_names:
         return False
     return not is_library(getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
-
-
-def in_tensorflow(frame: FrameType | None) -> bool:
-    return frame is not None and frame.f_code.co_filename.startswith(_TENSORFLOW)
-
-
-def caller(frame: FrameType | None = None) -> FrameType | None:
-    """The code that called the hooked function, or `frame`'s, passing over decorators and AutoGraph."""
-    frame = (frame or sys._getframe()).f_back
-    while frame is not None and frame.f_code.co_filename.startswith(_PASSING_ON):
-        frame = frame.f_back
-    return frame
 
 
 def _label(filename: str) -> str:

@@ -22,7 +22,13 @@ NEEDS = {
         "TFE_Py_TapeSetRecordOperationBackprop",
         "TFE_Py_UID",
     ),
-    "eager.backprop": ("_gradient_function", "GradientTape._push_tape", "GradientTape._pop_tape"),
+    "eager.backprop": (
+        "_gradient_function",
+        *(
+            f"GradientTape.{name}"
+            for name in ("_push_tape", "_pop_tape", "watch", "gradient", "jacobian", "batch_jacobian")
+        ),
+    ),
     "eager.context": ("Context.add_op_callback", "Context.remove_op_callback"),
     "eager.execute": ("execute", "execute_with_callbacks", "quick_execute"),
     "eager.record": ("stop_recording",),

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import tensorflow as tf
 
 from tapekit.capture.files import Files, is_library
+from tapekit.capture.frames import locals_of
 from tapekit.capture.internals import tf_stack
 from tapekit.capture.ledger import Ledger
 from tapekit.recording import Scope, Site
@@ -128,7 +129,7 @@ class Locator:
         if frame in self._already_running:
             return parent
         if kind is _Kind.LAYER:
-            local = frame.f_locals
+            local = locals_of(frame)
             layer = local["self"]
             return self._scope("layer", layer.name, type(layer).__name__, local["args"], site, parent)
         if kind is _Kind.CONVERTED:
@@ -137,7 +138,7 @@ class Locator:
                 return parent
         elif code.co_name.startswith("<") and code.co_name != "<lambda>":
             return parent
-        local = frame.f_locals
+        local = locals_of(frame)
         arguments = [local.get(name) for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]]
         return self._scope("function", code.co_name.removeprefix("tf__"), "", arguments, site, parent)
 

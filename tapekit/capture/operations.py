@@ -1,14 +1,13 @@
 """Writes each op into the ledger, with the values that enter and leave TensorFlow around it."""
 
 import functools
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import tensorflow as tf
 
 from tapekit.capture.dispatch import Around
-from tapekit.capture.files import caller, in_tensorflow
+from tapekit.capture.frames import caller, in_tensorflow, runs_in
 from tapekit.capture.internals import op_def_registry, ops
 from tapekit.capture.ledger import Ledger, is_variable, tensor_in
 from tapekit.capture.locator import Locator, Place
@@ -24,7 +23,6 @@ _READS: dict[str, Literal["numpy", "float", "bool", "int"]] = {
     "__index__": "int",
     "__bool__": "bool",
 }
-_VARIABLE_FILES = tuple(os.path.join("ops", name) for name in ("resource_variable_ops.py", "variables.py"))
 
 
 @functools.cache
@@ -120,13 +118,15 @@ class Operations:
         if how is None or self.muted:
             return
         frame = caller(frame)
-        while frame is not None and in_tensorflow(frame) and frame.f_code.co_filename.endswith(_VARIABLE_FILES):
+        while frame is not None and (runs_in("resource_variable_ops.py", frame) or runs_in("variables.py", frame)):
             how = _READS.get(frame.f_code.co_name, how)
             frame = caller(frame)
         # TensorFlow reads values to check arguments and to fold constants, which the user never sees. Its truth tests
         # count, since an eager `tf.cond` is one.
-        if how == "bool" or not in_tensorflow(frame):
+        if not in_tensorflow(frame):
             self._exit(arguments[0], how)
+        elif arguments[0].dtype == tf.bool:
+            self._exit(arguments[0], "bool")
 
     def numpy_function(self, arguments: tuple[Any, ...], _: dict[str, Any]) -> Around:
         if tf.executing_eagerly() and not self.muted:

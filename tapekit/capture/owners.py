@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tapekit.capture.frames import locals_of
 from tapekit.capture.ledger import Ledger, is_variable
 from tapekit.recording import Call
 from tapekit.source.module import parse
@@ -23,7 +24,7 @@ def is_model(thing: Any) -> bool:
 def _look_up(node: ast.expr, frame: FrameType) -> Any:
     """The object behind a dotted name, found without running any of the user's code."""
     if isinstance(node, ast.Name):
-        return frame.f_locals.get(node.id, frame.f_globals.get(node.id))
+        return locals_of(frame).get(node.id, frame.f_globals.get(node.id))
     if isinstance(node, ast.Attribute):
         return getattr(_look_up(node.value, frame), "__dict__", {}).get(node.attr)
     return None

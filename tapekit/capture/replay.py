@@ -6,7 +6,6 @@ depends on it. It runs on a thread of its own, where none of the user's tapes re
 
 import contextlib
 import inspect
-import keyword
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ import tensorflow as tf
 
 from tapekit.capture.bodies import CALLS
 from tapekit.capture.internals import context, record
+from tapekit.capture.ledger import Ledger
 
 _VARIABLE_OPS = ("ReadVariableOp", "Assign", "ResourceGather", "ResourceScatter", "VariableShape")
 _CONTROL_FLOW = ("If", "While", "Case", *CALLS)
@@ -49,14 +49,15 @@ def _run(operation: Any, inputs: list[Any]) -> list[Any]:
     function = getattr(tf.raw_ops, operation.type)
     accepted = inspect.signature(function).parameters
     keywords, remaining = {}, iter(inputs)
-    for argument in operation.op_def.input_arg:
+    # The Python function renames some inputs, but keeps their order.
+    for name, argument in zip(accepted, operation.op_def.input_arg, strict=False):
         if argument.number_attr:
             given: Any = [next(remaining) for _ in range(operation.get_attr(argument.number_attr))]
         elif argument.type_list_attr:
             given = [next(remaining) for _ in operation.get_attr(argument.type_list_attr)]
         else:
             given = next(remaining)
-        keywords[argument.name + "_" * keyword.iskeyword(argument.name)] = given
+        keywords[name] = given
     for attr in operation.op_def.attr:
         if attr.name in accepted:
             setting = operation.get_attr(attr.name)
@@ -124,3 +125,11 @@ def replay(graph: Any, inputs: list[Any], incoming: Sequence[Any] | None = None)
     """`inputs` come from `freeze`. Given the `incoming` gradients of the outputs, also run the backward pass."""
     with ThreadPoolExecutor(1, "tapekit-replay") as pool:
         return pool.submit(_evaluate, graph, inputs, incoming).result()
+
+
+def fill_in_values(graph: Any, inputs: list[Any], ledger: Ledger) -> None:
+    """Give numbers to the values that were recorded while this graph was traced."""
+    for key, tensor in replay(graph, inputs).tensors.items():
+        if (value := ledger.by_tensor.get(key)) is not None and not value.device:
+            value.summary = None
+            ledger.holdings.hold(value, tensor)

@@ -56,7 +56,7 @@ class Steps:
 
     def _op_of(self, key: object) -> Op | None:
         entry = self._ledger.by_backward.get(id(key))
-        return entry and entry[0]
+        return entry[0] if entry else None
 
     def _step(self, op: Op | None, incoming: Iterable[Any]) -> Around:
         operations = self._operations

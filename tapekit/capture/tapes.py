@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from tapekit.capture.files import caller, in_tensorflow
+from tapekit.capture.frames import caller, in_tensorflow, locals_of
 from tapekit.capture.internals import pywrap_tfe
 from tapekit.capture.ledger import Ledger
 from tapekit.capture.locator import Locator
@@ -14,6 +14,8 @@ from tapekit.recording import Event, Op, Site, Tape, Value, is_differentiable
 _Kind = Literal["enter", "exit", "pause", "resume", "reset", "release", "watch", "access"]
 _PUSHES: dict[str, _Kind] = {"__enter__": "enter", "stop_recording": "resume", "reset": "reset"}
 _POPS: dict[str, _Kind] = {"__exit__": "exit", "stop_recording": "pause", "gradient": "exit"}
+_NAMED_ON_EXIT = 32
+"""Later tapes, as in a long loop, are named only if one of their calls is kept."""
 _stopped = pywrap_tfe.TFE_Py_TapeSetIsStopped
 
 
@@ -74,8 +76,12 @@ class Tapes:
             return
         self._set_recording([other for other in self._recording if other is not live])
         frame = caller()
-        if frame is not None and (kind := _POPS.get(frame.f_code.co_name)):
+        kind = _POPS.get(frame.f_code.co_name) if frame else None
+        if kind is not None:
             self.note(live, kind, self._locator.locate()[0])
+        unnamed = kind == "exit" and live.tape.name is None and len(self._ledger.tapes) <= _NAMED_ON_EXIT
+        if unnamed and (user := caller(frame)):
+            live.tape.name = next((name for name, thing in locals_of(user).items() if thing is tape), None)
 
     def watch(self, live: LiveTape, value: Value, site: Site | None) -> None:
         live.held.add(value.variable or value.id)
@@ -95,11 +101,16 @@ class Tapes:
             return
         for live in self._recording:
             held = live.held
-            for value in inputs:
+            for value in inputs if live.tape.id not in op.tapes else ():
                 if value.variable in held or (value.id in held and is_differentiable(value.dtype)):
                     held.update(op.outputs)
                     op.tapes += (live.tape.id,)
                     break
+
+    def renamed(self, old: Iterable[int | None], new: Iterable[int]) -> None:
+        """The same tensors now go by new values."""
+        for live in self._recording:
+            live.held.update(after for before, after in zip(old, new, strict=True) if before in live.held)
 
     def name(self, tape: Any, name: str) -> None:
         if (live := self._live.get(tape)) is not None:

@@ -30,7 +30,7 @@ class Watcher:
         self._operations = operations = Operations(ledger, locator, tapes)
         self._steps = steps = Steps(ledger, operations, weigh=values)
         self._compiled = Compiled(ledger, locator, self._finished)
-        self._composites = composites = Composites(ledger, tapes, operations, self._before_run)
+        self._composites = composites = Composites(ledger, tapes, operations, self._before_run, self._finished)
         self._evidence = Evidence(ledger, locator, tapes, composites, steps, values=values)
         self._unspent: set[int | None] = set()
         calls = Calls(ledger, locator, tapes, operations, steps, self._finished)

@@ -63,6 +63,11 @@ class Case:
     def tape(self) -> str:
         return "tape" if self.call.tape is None else self.names.tape(self.call.tape)
 
+    @property
+    def block(self) -> tuple[Site | None, str]:
+        """The tape's `with` statement, as a related place."""
+        return self.sight.tape.site if self.sight.tape else None, f"`{self.tape}` records in this block"
+
     def first_version(self, key: int) -> Value:
         return self.trace.values[self.graph.identity(key)]
 

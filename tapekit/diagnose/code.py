@@ -32,10 +32,12 @@ class Code:
 
     def node(self, site: Site | None) -> ast.expr | ast.stmt | None:
         """The expression that ran there, or the statement if only the line is known."""
-        if site is not None and site not in self._nodes:
+        if site is None:
+            return None
+        if site not in self._nodes:
             module = self.module(site.file)
             self._nodes[site] = module.node_at(site.line, site.end_line, site.column, site.end_column)
-        return site and self._nodes[site]
+        return self._nodes[site]
 
     def text(self, site: Site | None) -> str | None:
         node = self.node(site)

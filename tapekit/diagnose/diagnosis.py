@@ -26,7 +26,7 @@ class Diagnosis:
     @cached_property
     def findings(self) -> list[Finding]:
         """Faults before notes, each in the order in which they happened."""
-        found = []
+        found: list[Finding] = []
         for call in self.trace.calls:
             try:
                 found += judge(Case(self.sight(call), self.names, self.code))

@@ -121,12 +121,12 @@ class Names:
     @cached_property
     def _forward(self) -> list[Value]:
         ops = self._trace.ops
-        made = (value for value in self._trace.values.values() if value.site and value.variable is None)
+        made = (value for value in self._trace.values.values() if value.site)
         return [value for value in made if value.op not in ops or ops[value.op].call is None]
 
     @cached_property
     def _last_of_layer(self) -> dict[int, int]:
-        last_in_scope = {value.scope: value for value in self._forward}
+        last_in_scope = {value.scope: value for value in self._forward if value.variable is None}
         ordered = sorted(last_in_scope.values(), key=lambda value: value.id)
         return {layer.id: value.id for value in ordered for layer in self._layers_around(value)}
 
@@ -145,7 +145,8 @@ class Names:
                     continue
             in_layer = value.scope in scopes and scopes[value.scope].kind == "layer"
             several = op is not None and len(op.outputs) > 1 and op.type not in ("Call", "CustomGradient")
-            if not (in_layer or several or value.site in calls or (op and op.type in ("ReadVariableOp", "Argument"))):
+            unwritten = value.variable or value.site in calls or (op and op.type in ("ReadVariableOp", "Argument"))
+            if not (in_layer or several or unwritten):
                 found[value.id] = value.site, value.scope
         for layer_id, key in sorted(self._last_of_layer.items(), reverse=True):
             layer, parent = scopes[layer_id], scopes.get(scopes[layer_id].parent or 0)
@@ -153,7 +154,8 @@ class Names:
                 found[key] = layer.site, layer.parent
         for op in ops.values():
             # A compiled function's last outputs are the ones that it saves for its backward pass.
-            if op.type in ("Call", "CustomGradient") and op.outputs and found.pop(op.outputs[-1], None):
+            if op.type in ("Call", "CustomGradient") and op.outputs and op.outputs[-1] in found:
+                del found[op.outputs[-1]]
                 found[op.outputs[0]] = op.site, op.scope
         return found
 

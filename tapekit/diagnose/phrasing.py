@@ -36,11 +36,9 @@ def _sentence(text: str) -> str:
 
 
 def _stretch(case: Case, keys: list[int]) -> str:
-    """The ends, and the values between them that the user would recognise."""
+    """The ends, and the values between them that the user has named."""
     names = case.names
-    known = [
-        key for at, key in enumerate(keys) if at in (0, len(keys) - 1) or names.given(key) or names.expression(key)
-    ]
+    known = [key for at, key in enumerate(keys) if at in (0, len(keys) - 1) or names.given(key)]
     words = [word for word, _ in itertools.groupby(map(names.of, known))]
     if len(words) > 2 * _PATH_END + 1:
         words[_PATH_END:-_PATH_END] = ["…"]
@@ -76,8 +74,8 @@ def finding_from(case: Case, message: str, found: Explanation, sources: Sequence
     return Finding(
         cause=found.cause,
         severity=found.severity,
-        file=site and site.file,
-        line=site and site.line,
+        file=site.file if site else None,
+        line=site.line if site else None,
         message=message,
         label=found.label,
         reason=_sentence(found.reason),
@@ -85,7 +83,9 @@ def finding_from(case: Case, message: str, found: Explanation, sources: Sequence
         sources=tuple(case.names.source(call, source) for source in sources),
         path=_path(case, keys, cut),
         related=tuple(related.values())[:_RELATED],
-        error=call.error and f"{call.error.type}: {call.error.message}",
+        error=f"{call.error.type}: {call.error.message}" if call.error else None,
         count=1 + call.repeats,
-        evidence=Evidence(call.id, site, tuple(sources), tuple(keys), cut, found.cut_label, found.op and found.op.id),
+        evidence=Evidence(
+            call.id, site, tuple(sources), tuple(keys), cut, found.cut_label, found.op.id if found.op else None
+        ),
     )

@@ -34,7 +34,11 @@ class Sight:
         if self.tape is None or self.graph.identity(key) in self.watches:
             return True
         op = self.graph.trace.ops.get(value.op or 0)
-        return value.variable is None and op is not None and self.holds(op)
+        if value.variable is not None or op is None:
+            return False
+        if op.type == "CustomGradient" and not self.holds(op):
+            return any(edge.position is None and self.knows(edge.start) for edge in self.graph.into(key))
+        return self.holds(op)
 
     def gap(self, op: Op) -> Gap | None:
         op = self.graph.outermost(op)
@@ -49,6 +53,8 @@ class Sight:
 
     def cut(self, edge: Edge) -> Cut | None:
         """Why this tape cannot carry a gradient back over the edge, or None if it can."""
+        if edge.barrier == "custom" and edge.op is not None and not self.holds(edge.op):
+            return None  # With no watched argument the custom gradient is ignored, and the body's own ops count.
         if edge.barrier is not None or edge.op is None:
             return edge.barrier
         values = self.graph.trace.values

@@ -18,6 +18,7 @@ from tapekit.source.module import span_of
 
 _LATEST = 32
 """How many of the values that one expression gave are followed."""
+_TENSOR_LIBRARIES = ("tensorflow", "keras", "tf_keras", "tensorflow_probability")
 _KEEP_TENSORS = ("list", "tuple", "dict", "zip", "enumerate", "reversed", "sorted", "next", "iter", "sum", "max", "min")
 
 
@@ -36,6 +37,16 @@ class _Lead(NamedTuple):
     taken_by: Expression | None
 
 
+def _fingerprint(value: Value) -> tuple[float, ...] | None:
+    """None for round numbers, which are equal too often to be evidence."""
+    summary = value.summary
+    if summary is None or summary.low is None or summary.high is None:
+        return None
+    if all(float(f"{end:.4g}") == float(f"{end:.7g}") for end in (summary.low, summary.high)):
+        return None
+    return float(value.size or 0), summary.low, summary.high
+
+
 class Trips:
     def __init__(self, trace: Trace, code: Code) -> None:
         self._trace = trace
@@ -50,7 +61,13 @@ class Trips:
         if value.site not in self._leads:
             self._leads[value.site] = list(self._follow(Expression(value.site.file, node)))
         found = [trip for lead in self._leads[value.site] for trip in self._confirm(lead, value)]
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(found)) or self._same_numbers(value)
+
+    def _same_numbers(self, imported: Value) -> list[Trip]:
+        """For data that took a way that the source does not show, such as through a library's buffer."""
+        alike = self._exits_by_numbers.get(_fingerprint(imported), [])
+        leaving = next((each for each in reversed(alike) if each.id < imported.id), None)
+        return [Trip(leaving.value, leaving.site, self._how(leaving))] if leaving else []
 
     @staticmethod
     def _is_literal(value: Value, node: ast.AST) -> bool:
@@ -75,7 +92,7 @@ class Trips:
                 yield lead
             if origin != start and self._is_tensor(origin):
                 continue
-            if self._takes_out(origin, start):
+            if origin != start and self._takes_out(origin):
                 taken_by = origin
             for following in (_Lead(each, taken_by) for each in flow.origins(origin)):
                 if following not in seen:
@@ -86,21 +103,12 @@ class Trips:
         made = self._made.get(expression.node, ())
         return any(value.kind == "result" or not isinstance(expression.node, ast.stmt) for value in made)
 
-    def _takes_out(self, expression: Expression, start: Expression) -> bool:
-        """Whether a tensor that is given to this call comes out as plain data."""
-        node = expression.node
-        if not isinstance(node, ast.Call) or self._code.flow.calls_user_function(expression):
+    def _takes_out(self, expression: Expression) -> bool:
+        """Whether a tensor that is given to this call may come out as plain data."""
+        node, flow = expression.node, self._code.flow
+        if not isinstance(node, ast.Call) or flow.calls_user_function(expression) or node in self._layer_calls:
             return False
-        callee = self._code.module(expression.file).text_of(node.func)
-        if expression == start or self._is_whole_statement(expression, start):
-            # Unlike `convert_to_tensor`, `constant` copies the numbers out of a list of tensors.
-            return callee.endswith(".constant")
-        return callee not in _KEEP_TENSORS and not callee.startswith(("tf.", "keras.", "tensorflow."))
-
-    def _is_whole_statement(self, expression: Expression, start: Expression) -> bool:
-        return self._code.module(expression.file).parent(expression.node) is start.node and isinstance(
-            start.node, ast.stmt
-        )
+        return flow.library_of(node.func) not in _TENSOR_LIBRARIES and ast.unparse(node.func) not in _KEEP_TENSORS
 
     def _confirm(self, lead: _Lead, imported: Value) -> Iterator[Trip]:
         origin, taken_by = lead
@@ -110,9 +118,12 @@ class Trips:
             yield Trip(leaving.value, leaving.site, self._how(leaving))
         if exits or taken_by is None or not isinstance(taken_by.node, ast.Call):
             return
+        # An unknown object may be a layer that passed its input on, next to a constant that a library made.
+        if self._code.flow.library_of(taken_by.node.func) is None and imported.size == 1:
+            return
         site = Site(taken_by.file, *span_of(taken_by.node))
         how = f"{self._code.module(taken_by.file).text_of(taken_by.node.func)}()"
-        yield from (Trip(key, site, how) for key in self._tensors(origin, imported))
+        yield from (Trip(key, site, how) for key in self._tensors(origin, imported) if self._trace.values[key].device)
 
     def _tensors(self, origin: Expression, imported: Value) -> list[int]:
         """The tensors that the expression stood for before `imported` was made."""
@@ -149,11 +160,25 @@ class Trips:
         return f"{callee}()" if callee.count(".") <= 1 and last not in ("numpy", "predict") else f".{last}()"
 
     @cached_property
+    def _layer_calls(self) -> set[ast.AST | None]:
+        return {self._code.node(scope.site) for scope in self._trace.scopes.values() if scope.kind == "layer"}
+
+    @cached_property
     def _exits(self) -> dict[ast.AST, list[Exit]]:
-        found = defaultdict(list)
+        found: dict[ast.AST, list[Exit]] = defaultdict(list)
         for leaving in self._trace.exits:
             if leaving.how != "bool" and (node := self._code.node(leaving.site)) is not None:
                 found[node].append(leaving)
+        return dict(found)
+
+    @cached_property
+    def _exits_by_numbers(self) -> dict[tuple[float, ...] | None, list[Exit]]:
+        found: dict[tuple[float, ...] | None, list[Exit]] = defaultdict(list)
+        for leaving in self._trace.exits:
+            value = self._trace.values[leaving.value]
+            # Data that is read out again is equal to itself, and has been nowhere.
+            if value.kind == "result" and (numbers := _fingerprint(value)):
+                found[numbers].append(leaving)
         return dict(found)
 
     @cached_property
@@ -163,9 +188,7 @@ class Trips:
         for value in self._trace.values.values():
             if (node := self._code.node(value.site)) is not None:
                 found[node].append(value)
-        for node, values in found.items():
-            found[node] = [value for value in values if value.kind != "imported"] or values
-        return dict(found)
+        return {key: [each for each in made if each.kind != "imported"] or made for key, made in found.items()}
 
     @cached_property
     def _named(self) -> dict[str, list[Value]]:

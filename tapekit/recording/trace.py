@@ -195,7 +195,8 @@ class Call(Struct, omit_defaults=True):
 
     id: int
     method: Literal["gradient", "jacobian", "batch_jacobian", "tf.gradients", "watch", "custom_gradient", "compiled"]
-    """`compiled` stands for the tape inside a function that was traced before recording began."""
+    """`compiled` stands for the tape inside a function that was traced before recording began, or for the call of
+    a function whose backward pass could not be built."""
     tape: int | None = None
     site: Site | None = None
     scope: int | None = None

@@ -12,6 +12,8 @@ from typing import NamedTuple
 from tapekit.source.module import Module
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+_CUSTOMARY_IMPORTS = {"tf": "tensorflow", "keras": "keras", "np": "numpy", "math": "math"}
+"""In a notebook, the cell that imports them is usually not among the files."""
 _COLLECTING = ("append", "appendleft", "extend", "insert", "add", "update", "put", "setdefault")
 _NOT_THE_DATA = ("shape", "dtype", "ndim", "size", "len", "range", "zeros_like", "ones_like", "empty_like")
 
@@ -40,6 +42,7 @@ class Flow:
         self._bound: set[tuple[ast.AST | None, str]] = set()
         self._functions: defaultdict[str, list[Expression]] = defaultdict(list)
         self._calls: defaultdict[str, list[Expression]] = defaultdict(list)
+        self._libraries = dict(_CUSTOMARY_IMPORTS)
         for file, module in modules.items():
             nodes = list(ast.walk(module.tree))
             for node in nodes:
@@ -56,6 +59,12 @@ class Flow:
     def function_of(self, expression: Expression) -> _Function | None:
         around = self._modules[expression.file].ancestors(expression.node)
         return next((node for node in around if isinstance(node, _Function)), None)
+
+    def library_of(self, node: ast.expr) -> str | None:
+        """The package that a dotted name comes from, if it begins with an imported name."""
+        while isinstance(node, ast.Attribute | ast.Call):
+            node = node.value if isinstance(node, ast.Attribute) else node.func
+        return self._libraries.get(node.id) if isinstance(node, ast.Name) else None
 
     def is_parameter(self, expression: Expression) -> bool:
         owner, name = self._key(expression) or (None, "")
@@ -140,6 +149,10 @@ class Flow:
         if isinstance(node, ast.Assign):
             for target in node.targets:
                 self._store(file, target, node.value)
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                package = (getattr(node, "module", None) or alias.name).partition(".")[0]
+                self._libraries[alias.asname or alias.name.partition(".")[0]] = package
         elif isinstance(node, ast.AugAssign):
             self._store(file, node.target, node)
         elif isinstance(node, ast.AnnAssign | ast.NamedExpr) and node.value is not None:

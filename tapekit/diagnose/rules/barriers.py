@@ -22,6 +22,7 @@ _IN_TENSORFLOW = {
     "asarray": "tf.stack",
     "constant": "tf.stack",
 }
+_METRIC_STATE = ("total", "count", "true_", "false_")
 _SMOOTH = {
     ("ArgMax", "ArgMin", "TopKV2"): "use the scores themselves, or `tf.nn.softmax` of them, in place of the index",
     ("Round", "Rint", "Floor", "Ceil", "FloorDiv"): (
@@ -62,7 +63,7 @@ def _is_written_at_once(case: Case, trip: Leg, following: Leg) -> bool:
 
 def _left_tensorflow(case: Case, leg: Leg) -> Explanation:
     trip, op = leg.edge.trip, leg.edge.op
-    site, how = (trip.site, trip.how) if trip else (op and op.site, "tf.numpy_function()")
+    site, how = (trip.site, trip.how) if trip else (op.site if op else None, "tf.numpy_function()")
     back = case.trace.values[leg.edge.end].site
     return Explanation(
         "left-tensorflow",
@@ -92,8 +93,9 @@ def _keep_it_a_tensor(case: Case, site: Site | None, how: str) -> str:
         rewrapped = isinstance(outer, ast.Call) and getattr(outer.func, "attr", "") in ("constant", "convert_to_tensor")
         if inner is not None:
             whole = module.text_of(outer if rewrapped and isinstance(outer, ast.Call) else node)
-            advice = f"keep it a tensor: write `{shorten(module.text_of(inner))}` in place of `{shorten(whole, 64)}`"
-            return advice if rewrapped else f"{advice}, and go on with TensorFlow ops"
+            if not rewrapped:
+                return f"keep it a tensor: leave out `{how}`, and go on with TensorFlow ops"
+            return f"keep it a tensor: write `{shorten(module.text_of(inner))}` in place of `{shorten(whole, 64)}`"
     if name in _IN_TENSORFLOW:
         return f"keep it a tensor: use `{_IN_TENSORFLOW[name]}` in place of `{how.removesuffix('()')}`"
     return "keep it a tensor: use TensorFlow ops for every step from the source to the target"
@@ -159,7 +161,7 @@ def _state_cut(case: Case, leg: Leg, op: Op, subject: str) -> Explanation:
     variable = case.names.given(leg.edge.end)
     if case.first_version(leg.edge.end).site == op.site:
         what, fix = "becomes the initial value of a new variable", "use the tensor itself, without `tf.Variable`"
-    elif op.type == "AssignAddVariableOp" and not callee.startswith("assign"):
+    elif not callee.startswith("assign") and (variable or "").rpartition("/")[2].startswith(_METRIC_STATE):
         what = "is added to a running total, as a metric does"
         fix = "use a loss from `keras.losses` as the target, and keep the metric for reporting"
     else:

@@ -41,7 +41,7 @@ def _inner_gradient(case: Case, op: Op, *, forward_too: bool) -> Explanation:
         f"move this call, and the forward pass behind it, inside the {block}"
         if forward_too
         else f"move this call inside the {block}, after the inner block",
-        [(case.sight.tape and case.sight.tape.site, f"`{case.tape}` records in this block")],
+        [case.block],
         cut_label="inner gradient",
     )
 
@@ -75,7 +75,7 @@ def _discarded(case: Case, subject: str) -> Explanation:
 
 
 def explain_reset(case: Case, event: Event | None, lost: str) -> Explanation:
-    site = event and event.site
+    site = event.site if event else None
     return Explanation(
         "tape-reset",
         site,
@@ -113,7 +113,7 @@ def _not_recording(case: Case, leg: Leg, op: Op, subject: str) -> Explanation:
         f"`{case.tape}` is not recording here",
         f"{step}, but it ran {when}.",
         f"run every step from {subject} to {case.target} inside the `with` block of `{case.tape}`",
-        [(sight.tape and sight.tape.site, f"`{case.tape}` records in this block")],
+        [case.block],
         cut_label="another tape" if others else "after the block" if after else "before the block",
         anywhere=True,
     )

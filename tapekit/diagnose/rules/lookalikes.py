@@ -55,7 +55,11 @@ def _origins(case: Case, source: int) -> tuple[list[Value] | None, list[Value]]:
         maker = case.maker(value.id)
         if case.graph.identity(value.id) in case.used:
             shared += [value] * is_differentiable(value.dtype)
-        elif (maker and maker.call) or (value.variable and (value.id != source or not maker or len(maker.inputs) != 2)) or (value.variable and maker and maker.type != "AssignVariableOp"):
+        elif (
+            (maker and maker.call)
+            or (value.variable and (value.id != source or not maker or len(maker.inputs) != 2))
+            or (value.variable and maker and maker.type != "AssignVariableOp")
+        ):
             return None, []
         elif not (edges := case.graph.into(value.id)):
             own.append(value)

@@ -145,9 +145,14 @@ def _word(op: Op) -> str:
     return op.name or _WORDS.get(op.type, op.type.lower())
 
 
+def _short(number: float) -> str:
+    """Four digits, unless they would hide that the number lies just past 1."""
+    return f"{number:.8g}" if f"{abs(number):.4g}" == "1" else f"{number:.4g}"
+
+
 def _at(op: Op) -> str:
     """Such as `sqrt at 0`."""
-    numbers = [f"{float(number):.4g}" for number in op.culprits if number is not None]
+    numbers = [_short(float(number)) for number in op.culprits if number is not None]
     if len(numbers) == 2 and op.type in ("RealDiv", "Div", "Pow", "Mul"):
         return f" {({'Pow': '**', 'Mul': '×'}).get(op.type, '/')} ".join(numbers)
     return f"{_word(op)} at {', '.join(numbers)}" if numbers else _word(op)

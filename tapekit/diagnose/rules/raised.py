@@ -58,7 +58,7 @@ def _spent(case: Case, error: Raised) -> Explanation | None:
             "before.",
             f"run the forward pass inside `with {case.tape}:`, and take one gradient from it",
         )
-    site = release and release.site
+    site = release.site if release else None
     again = site == call.site
     return Explanation(
         "tape-reused",

@@ -7,6 +7,7 @@ from tapekit.diagnose.graph import Edge
 from tapekit.diagnose.routes import Route, Routes
 from tapekit.diagnose.rules.barriers import explain_barrier
 from tapekit.diagnose.rules.gaps import explain_gap
+from tapekit.diagnose.sight import GAPS
 from tapekit.recording import Op, is_differentiable
 
 _ELEMENTWISE = ("Sub", "AddV2", "Add", "Mul", "RealDiv", "SquaredDifference")
@@ -35,7 +36,7 @@ def _is_worth_telling(case: Case, route: Route) -> bool:
     values = [case.trace.values[leg.edge.end] for leg in route]
     if any(not is_differentiable(value.dtype) or value.variable for value in values):
         return False
-    barriers = (leg for leg in route if leg.edge.barrier and leg.edge.op)
+    barriers = (leg for leg in route if leg.cut and leg.cut not in GAPS and leg.edge.op)
     return all(leg.edge.op and not leg.edge.op.call and case.names.expression(leg.edge.end) for leg in barriers)
 
 
@@ -45,7 +46,8 @@ def explain_cut_route(case: Case, route: Route, subject: str) -> Explanation | N
         found.severity = "note"
         found.reason = found.reason.replace("The way from", "One way from", 1)
         found.reason += " The gradient counts only the other paths."
-        found.fix = f"nothing, if that part is meant to be held constant; otherwise {found.fix}"
+        otherwise = "remove the `stop_gradient`" if found.cause == "stop-gradient" else found.fix
+        found.fix = f"nothing, if that part is meant to be held constant; otherwise {otherwise}"
         end = route[-1].edge.end
         found.route = route + (Routes(case.sight, case.call.targets).of(end) or [])
     return found

@@ -206,10 +206,9 @@ def _dead_end(case: Case, source: int) -> Value | None:
     """The last thing that the block made from the source."""
     reached, last = {case.graph.identity(source)}, None
     for op in case.trace.ops.values():
-        if case.sight.entered < op.id < case.call.moment and case.call.tape in op.open and not op.call:
-            if op.outputs and not reached.isdisjoint(map(case.graph.identity, op.inputs)):
-                made = case.trace.values[op.outputs[0]]
-                if made.variable is None:
-                    reached.update(op.outputs)
-                    last = made
+        in_block = case.sight.entered < op.id < case.call.moment and case.call.tape in op.open and not op.call
+        made = case.trace.values[op.outputs[0]] if in_block and op.outputs else None
+        if made and made.variable is None and not reached.isdisjoint(map(case.graph.identity, op.inputs)):
+            reached.update(op.outputs)
+            last = made
     return last

@@ -29,7 +29,10 @@ def explain_integer(case: Case, source: int, subject: str) -> Explanation:
 
 def explain_unwatched(case: Case, source: int, route: Route, subject: str) -> Explanation:
     legs = [leg for leg in route if leg.edge.op is not None]
-    use = legs[0].edge.op if legs else None
+    edges = [*case.graph.out_of(source), *(leg.edge for leg in legs[:1])]
+    uses = [case.forward(edge.op) for edge in edges if edge.op and edge.end in case.upstream]
+    inside = [op for op in uses if case.call.tape in case.graph.outermost(op).open]
+    use = min(inside or uses, key=lambda op: case.graph.outermost(op).id, default=None)
     found = _why_unwatched(case, source, use and case.graph.outermost(use), subject)
     found.route, found.cut, found.op = route, legs[0] if legs else None, use
     return found
@@ -49,9 +52,9 @@ def _why_unwatched(case: Case, source: int, use: Op | None, subject: str) -> Exp
             [(used_at, "it is used here, unwatched")],
             cut_label="not yet watched",
         )
-    if sight.emptied and any(event.kind == "watch" and event.value == source for event in sight.events):
-        if sight.emptied.kind == "reset":
-            return explain_reset(case, sight.emptied, f"the `watch` of {subject}")
+    watched_once = any(event.kind == "watch" and event.value == source for event in sight.events)
+    if watched_once and sight.emptied and sight.emptied.kind == "reset":
+        return explain_reset(case, sight.emptied, f"the `watch` of {subject}")
     automatic = sight.tape is not None and sight.tape.watch_accessed_variables
     if value.variable is not None and automatic and not case.trace.values[source].trainable:
         return explain_not_trainable(case, value, subject)
@@ -106,8 +109,8 @@ def _replaced(case: Case, value: Value, variable: Value, subject: str) -> Explan
         "variable-replaced",
         value.site,
         "this gives a tensor, not a variable",
-        f"The source {subject} was computed from a variable{case.on_line(value.site)}, and arithmetic on a variable "
-        "gives a plain tensor, which a tape does not watch by itself.",
+        f"Arithmetic on a variable{case.on_line(value.site)} gave {subject}. Its result is a plain tensor, which a "
+        "tape does not watch by itself.",
         f"change the variable in place, with `{name}.assign(...)` or `{name}.assign_sub(...)`"
         if update
         else "put the arithmetic inside `tf.Variable(...)`, or update the variable with `assign`, so that the source "

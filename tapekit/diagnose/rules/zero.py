@@ -80,7 +80,7 @@ def _worked_before(case: Case) -> bool:
 
 def _peak(case: Case, key: int | None) -> float | None:
     summary = case.summary(key)
-    return summary and summary.peak
+    return summary.peak if summary else None
 
 
 def _vanishes(case: Case, key: int | None, before: float, *, exact: bool) -> bool:

@@ -1,0 +1,23 @@
+"""Set-up that every test shares."""
+
+import os
+
+import pytest
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+import tensorflow as tf
+
+# Two logical CPUs stand in for a machine with several devices. This must come before TensorFlow's first op.
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+
+
+@pytest.fixture(autouse=True)
+def _fresh_keras():
+    """Layer names count up, and a precision policy stays set."""
+    yield
+    import keras
+
+    keras.backend.clear_session(free_memory=False)

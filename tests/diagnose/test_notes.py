@@ -1,0 +1,185 @@
+"""Gradients that are numbers but may be wrong, and what tapekit admits that it cannot see."""
+
+import pytest
+from programs import blamed_line, faults, record
+
+DATA = """
+w = tf.Variable([[1.0], [2.0]])
+x, y = tf.random.normal((5, 2)), tf.random.normal((5,))
+"""
+
+NOTES = {
+    "a term that went through float": (
+        "left-tensorflow",
+        """
+        with tf.GradientTape() as tape:
+            decay = float(tf.reduce_sum(w * w))  # <-
+            loss = tf.reduce_sum(x @ w) + decay
+        tape.gradient(loss, w)
+        """,
+    ),
+    "a term from before the block": (
+        "outside-tape",
+        """
+        decay = tf.reduce_sum(w * w)  # <-
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(x @ w) + decay
+        tape.gradient(loss, w)
+        """,
+    ),
+    "a vector target": (
+        "summed-target",
+        """
+        with tf.GradientTape() as tape:
+            losses = x @ w
+        tape.gradient(losses, w)  # <-
+        """,
+    ),
+    "a column against a row": (
+        "broadcast-loss",
+        """
+        with tf.GradientTape() as tape:
+            error = x @ w - y  # <-
+            loss = tf.reduce_mean(error**2)
+        tape.gradient(loss, w)
+        """,
+    ),
+    "a raw variable on a Keras model in the stock fit": (
+        "missing-weight",
+        """
+        class Net(keras.Model):
+            def __init__(self):
+                super().__init__()
+                self.dense = keras.layers.Dense(1)
+                self.gain = tf.Variable(2.0)  # <-
+            def call(self, batch):
+                return self.dense(batch) * self.gain
+        net = Net()
+        net.compile("sgd", "mse")
+        net.fit(x, y, verbose=0)
+        """,
+    ),
+    "zeros that were asked for": (
+        "unused-source",
+        """
+        other = tf.Variable(1.0)
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(x @ w)
+        tape.gradient(loss, [w, other], unconnected_gradients="zero")  # <-
+        """,
+    ),
+    "zero for one source": (
+        "zero-gradient",
+        """
+        other = tf.Variable(-1.0)
+        with tf.GradientTape() as tape:
+            gate = tf.nn.relu(other)  # <-
+            loss = tf.reduce_sum(x @ w) + gate
+        tape.gradient(loss, [w, other])
+        """,
+    ),
+}
+
+SILENT = {
+    "a mask": "loss = tf.reduce_sum(tf.where(x @ w > 0, x @ w, 0.1 * (x @ w)))",
+    "a cut inside a library": "loss = tf.reduce_logsumexp(x @ w)",
+    "a deliberate outer difference": "loss = tf.reduce_sum(((x @ w)[:, 0][:, None] - y) ** 2)",
+    "logging": "loss = tf.reduce_sum(x @ w); print(float(loss)); loss = loss * 2.0",
+    "a layer that passes its input on": "loss = keras.losses.huber(y, keras.layers.Identity()((x @ w)[:, 0]))",
+}
+
+
+@pytest.mark.parametrize("name", NOTES)
+def test_note(name):
+    cause, program = NOTES[name]
+    recording, _ = record(program, before=DATA)
+    found = [(finding.severity, finding.cause, finding.line) for finding in recording.findings]
+    assert found == [("note", cause, blamed_line(program))], recording.explain()
+
+
+@pytest.mark.parametrize("name", SILENT)
+def test_nothing_to_say(name):
+    recording, ran = record(f"with tf.GradientTape() as tape:\n    {SILENT[name]}\ntape.gradient(loss, w)", before=DATA)
+    assert ran.error is None
+    assert recording.findings == [], recording.explain()
+
+
+def test_many_weights_and_many_steps_make_one_finding():
+    recording, _ = record(
+        """
+        weights = [tf.Variable(float(n)) for n in range(50)]
+        for _ in range(100):
+            with tf.GradientTape() as tape:
+                loss = tf.round(tf.add_n(weights))
+            tape.gradient(loss, weights)
+        """
+    )
+    [finding] = recording.findings
+    assert (finding.cause, len(finding.sources), finding.count) == ("non-differentiable-op", 50, 100)
+
+
+def test_a_target_from_before_the_recording_is_not_guessed_at():
+    recording, _ = record(
+        "with tf.GradientTape() as tape:\n    pass\ntape.gradient(loss, w)",
+        before=DATA + "loss = tf.reduce_sum(x @ w)",
+    )
+    [fault] = faults(recording)
+    assert (fault.cause, fault.reason) == ("unknown", "`loss` was made before recording began.")
+
+
+def test_a_tape_from_before_the_recording_is_not_guessed_at():
+    recording, _ = record(
+        "tape.gradient(loss, w)", before=DATA + "with tf.GradientTape() as tape:\n    loss = tf.round(x @ w)"
+    )
+    [fault] = faults(recording)
+    assert fault.cause == "unknown"
+    assert "entered before recording began" in fault.reason
+
+
+def test_a_healthy_tape_from_before_the_recording_raises_no_alarm():
+    recording, _ = record(
+        "tape.gradient(loss, w)", before=DATA + "with tf.GradientTape() as tape:\n    loss = tf.reduce_sum(x @ w)"
+    )
+    assert recording.findings == []
+
+
+STEP = """
+@tf.function
+def step():
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_sum({loss})
+    grads = tape.gradient(loss, [w])
+    return loss, grads
+step()
+"""
+
+
+@pytest.mark.parametrize(
+    ("loss", "causes"),
+    [
+        ("w * w", []),
+        ("tf.round(w)", ["unknown"]),
+        ("tf.sqrt(w - 1.0)", ["nan-gradient"]),
+        ("w * 0.0", ["zero-gradient"]),
+    ],
+)
+def test_a_function_traced_earlier_has_its_results_checked_and_is_not_traced_again(loss, causes):
+    recording, ran = record("step()", before=DATA + STEP.format(loss=loss))
+    assert [fault.cause for fault in faults(recording)] == causes
+    assert "`step` was traced before recording began" in recording.limits[0]
+    assert ran.names["step"].experimental_get_tracing_count() == 1
+
+
+def test_a_function_traced_earlier_is_read_under_an_outer_tape():
+    before = DATA + "@tf.function\ndef forward(v):\n    return tf.floor(v)\nforward(w * 1.0)"
+    recording, _ = record(
+        "with tf.GradientTape() as tape:\n    y = forward(w * 1.0)\ntape.gradient(y, w)", before=before
+    )
+    [fault] = faults(recording)
+    assert (fault.cause, fault.line) == ("non-differentiable-op", 6)
+
+
+def test_gradients_that_stay_inside_a_compiled_step_are_said_to_be_unchecked():
+    recording, _ = record(DATA + STEP.format(loss="tf.sqrt(w - 1.0)").replace("return loss, grads", "return loss"))
+    assert recording.findings == []
+    assert "checked for None but not for zero or NaN" in recording.limits[0]

@@ -1,0 +1,55 @@
+"""Runs programs given as text, with and without tapekit."""
+
+import contextlib
+import io
+import textwrap
+from typing import NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+import tapekit
+from tapekit.recording import INCOMPLETE
+from tapekit.source import cells
+
+BLAMED = "# <-"
+
+
+class Run(NamedTuple):
+    names: dict
+    printed: str
+    error: Exception | None
+
+
+def run(text, names=None):
+    keras.backend.clear_session(free_memory=False)
+    keras.utils.set_random_seed(0)
+    names = {"__name__": "__main__", "tf": tf, "keras": keras, "np": np} if names is None else names
+    code = compile(text, cells.register(text, "program"), "exec")
+    error = None
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        try:
+            exec(code, names)
+        except Exception as raised:
+            error = raised
+    return Run(names, printed.getvalue(), error)
+
+
+def record(text, *, before="", **options):
+    """The recording of `text`, and its run. `before` runs first, unrecorded."""
+    first = run(textwrap.dedent(before))
+    assert first.error is None
+    with tapekit.record(**options) as recording:
+        ran = run(textwrap.dedent(text), first.names)
+    assert not [limit for limit in recording.limits if INCOMPLETE in limit]
+    return recording, ran
+
+
+def faults(recording):
+    return [finding for finding in recording.findings if finding.severity == "fault"]
+
+
+def blamed_line(text):
+    [line] = [number for number, line in enumerate(text.split("\n"), 1) if BLAMED in line]
+    return line
