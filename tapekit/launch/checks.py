@@ -48,9 +48,12 @@ def _hooks() -> str:
 def _layout() -> str:
     import pygraphviz
 
-    if b"<svg" not in pygraphviz.AGraph(string="digraph { source -> target }").draw(format="svg", prog="dot"):
-        raise RuntimeError("Graphviz drew no SVG. Reinstall pygraphviz.")
-    return f"pygraphviz {version('pygraphviz')} draws SVG"
+    # Without labels, as in tapekit's own layouts, Graphviz loads no fonts.
+    graph = pygraphviz.AGraph(string='digraph { node [label=""]; source -> target }')
+    graph.layout("dot")
+    if not graph.get_node("target").attr["pos"]:
+        raise RuntimeError("Graphviz placed no node. Reinstall pygraphviz.")
+    return f"pygraphviz {version('pygraphviz')} lays out a graph"
 
 
 def _widgets() -> str:
@@ -58,7 +61,10 @@ def _widgets() -> str:
     for pattern in ("*.js", "*.css"):
         if not any(folder.glob(pattern)):
             raise FileNotFoundError(f"There is no {pattern} in {folder}. Reinstall tapekit.")
-    return str(folder)
+    from tapekit.draw import bundle
+
+    size = len(bundle.script("widget.js")) + len(bundle.style())
+    return f"{size // 1000} kB from {folder}"
 
 
 def _lessons() -> str:
