@@ -80,7 +80,7 @@ def object_to(before: Run, after: Run) -> str | None:
     if not old - new:
         return "The fault stays."
     if after.error and (not new or before.error is None or str(after.error) != str(before.error)):
-        return f"Then the code raises {after.error.type}: {after.error.message.partition(chr(10))[0]}"
+        return f"Then the code raises {after.error.headline}"
     if _working(after) <= _working(before):
         return "Then the gradient is no longer asked for."
     return None

@@ -32,6 +32,12 @@ class Failure:
     line: int | None
     """The innermost line of the program's own text."""
 
+    @property
+    def headline(self) -> str:
+        """One line. AutoGraph puts a traceback, with this machine's paths, ahead of the real message."""
+        lines = str(self).splitlines()
+        return lines[-1].strip() if self.message.startswith("in user code") else lines[0]
+
     def __str__(self) -> str:
         return f"{self.type}: {self.message}" if self.message else self.type
 
@@ -140,7 +146,13 @@ def _compile(text: str, filename: str) -> types.CodeType:
         rest = text.split("\n")[(last.end_lineno or 1) - 1].encode()[last.end_col_offset :]
         if not rest.lstrip().startswith(b";"):
             last.value = ast.copy_location(ast.Call(ast.Name(_SHOW, ast.Load()), [last.value], []), last.value)
-    return compile(ast.fix_missing_locations(tree), filename, "exec", dont_inherit=True)
+    return _stamped(compile(ast.fix_missing_locations(tree), filename, "exec", dont_inherit=True))
+
+
+def _stamped(code: types.CodeType) -> types.CodeType:
+    """Code objects compare equal across files, so AutoGraph would hand back a conversion of an earlier text."""
+    constants = [_stamped(each) if isinstance(each, types.CodeType) else each for each in code.co_consts]
+    return code.replace(co_consts=(*constants, (code.co_filename,)))
 
 
 def _failure(error: BaseException, filename: str) -> Failure:

@@ -129,6 +129,14 @@ def test_a_function_that_the_cell_first_traced_is_traced_again(notebook, call):
     assert program.first_run(keep=True).outputs.printed == ""
 
 
+def test_a_compiled_function_that_an_edit_leaves_alone_is_located_in_the_edited_text(notebook):
+    program = notebook("@tf.function\ndef f(x):\n    with tf.GradientTape():\n        return x * x\nf(tf.ones(1))")
+    program.first_run(keep=True)
+    trace = program.rerun(program.text + " * 2").diagnosis.trace
+    [tape] = trace.tapes.values()
+    assert trace.files[tape.site.file].strip() == program.text + " * 2"
+
+
 def test_an_edit_may_change_objects_that_the_original_never_mentioned(notebook):
     program = notebook("1", "v = tf.Variable(1.0)")
     program.first_run(keep=True)

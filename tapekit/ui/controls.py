@@ -1,0 +1,113 @@
+"""The playground's bar of checkboxes and buttons."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, get_args
+
+import ipywidgets
+
+from tapekit.rerun.toggles import Box, Key, TapeBoxes
+
+Action = Literal["run", "fix", "check", "edit", "reset", "gpu"]
+
+_BUTTONS: dict[Action, tuple[str, str]] = {
+    "run": ("Run", "This code is slow, so changes wait for this button."),
+    "fix": (
+        "Try the fix",
+        "Edit the code and run it. The edit is kept only if the fault is gone and no new one appears.",
+    ),
+    "check": ("Check", "Compare the gradients with finite differences, by running the code with each source nudged."),
+    "edit": ("Edit", "Change or copy the code."),
+    "reset": ("Reset", "Go back to the code as it was written."),
+    "gpu": ("no GPU", "TensorFlow sees no GPU. Click to learn how to get one."),
+}
+
+
+def styled(widget: Any, *classes: str) -> Any:
+    for name in classes:
+        widget.add_class(f"tapekit-{name}")
+    return widget
+
+
+def set_visible(widget: Any, visible: bool) -> None:
+    widget.layout.display = None if visible else "none"
+
+
+class ControlBar:
+    """Shows the state that it is given and reports what the user does; it decides nothing."""
+
+    def __init__(
+        self,
+        devices: Sequence[str],
+        *,
+        on_box: Callable[[Key, bool], None],
+        on_device: Callable[[str], None],
+        on_action: Callable[[Action], None],
+    ) -> None:
+        self.checkboxes: dict[Key, Any] = {}
+        self.buttons: dict[Action, Any] = {}
+        for action in get_args(Action):
+            description, tooltip = _BUTTONS[action]
+            self.buttons[action] = styled(ipywidgets.Button(description=description, tooltip=tooltip), action)
+            self.buttons[action].on_click(lambda _, action=action: on_action(action))
+        set_visible(self.buttons["gpu"], not any(device.startswith("GPU") for device in devices))
+        self.device = ipywidgets.Dropdown(options=devices, description="device")
+        self.device.observe(functools.partial(self._changed, "device", on_device), "value")
+        self.status = styled(ipywidgets.HTML(), "status")
+        actions = [button for action, button in self.buttons.items() if action != "gpu"]
+        self._tail = [_group([self.device, self.buttons["gpu"]]), styled(_group([self.status, *actions]), "actions")]
+        self.widget = styled(ipywidgets.Box(self._tail), "bar")
+        self._on_box = on_box
+        self._known: dict[object, object] = {"device": self.device.value}
+        self._arrangement: object = None
+
+    def show(self, tapes: Sequence[TapeBoxes], device: str) -> None:
+        arrangement = [(tape.name, [box.key for box in tape.watches]) for tape in tapes]
+        for tape in tapes:
+            for box in tape.watches + tape.options:
+                self._show_box(box)
+        if arrangement != self._arrangement:
+            self._arrangement = arrangement
+            self.widget.children = [*(row for tape in tapes for row in self._row(tape, len(tapes) > 1)), *self._tail]
+        if device not in self.device.options:
+            self._known["device"] = self.device.options[0]
+            self.device.options = (*self.device.options, device)
+        self._write("device", self.device, device)
+
+    def _show_box(self, box: Box) -> None:
+        if box.key not in self.checkboxes:
+            self._known[box.key] = box.checked
+            self.checkboxes[box.key] = ipywidgets.Checkbox(box.checked, description=box.label, indent=False)
+            report = functools.partial(self._on_box, box.key)
+            self.checkboxes[box.key].observe(functools.partial(self._changed, box.key, report), "value")
+        checkbox = self.checkboxes[box.key]
+        checkbox.disabled, checkbox.tooltip = not box.enabled, box.tooltip
+        self._write(box.key, checkbox, box.checked)
+
+    def _row(self, tape: TapeBoxes, one_of_several: bool) -> list[Any]:
+        watches = [_caption("watch"), *(self.checkboxes[box.key] for box in tape.watches)] if tape.watches else []
+        options = [self.checkboxes[box.key] for box in tape.options]
+        if one_of_several:
+            return [
+                styled(_group([styled(_caption(tape.name), "tape-name"), *watches, _caption("tape"), *options]), "row")
+            ]
+        return [_group(each) for each in (watches, [_caption("tape"), *options]) if each]
+
+    def _write(self, key: object, widget: Any, value: object) -> None:
+        """Only a change of state is written, so that a click still on its way is not undone."""
+        if self._known[key] != value:
+            self._known[key] = value
+            widget.value = value
+
+    def _changed(self, key: object, report: Callable[[Any], None], change: dict[str, Any]) -> None:
+        if self._known[key] != change["new"]:
+            self._known[key] = change["new"]
+            report(change["new"])
+
+
+def _group(children: Sequence[Any]) -> Any:
+    return styled(ipywidgets.Box(children), "group")
+
+
+def _caption(text: str) -> Any:
+    return styled(ipywidgets.Label(text), "caption")

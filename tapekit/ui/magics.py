@@ -1,0 +1,39 @@
+"""The IPython magics."""
+
+from typing import TYPE_CHECKING
+
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import no_var_expand
+from IPython.display import display
+
+if TYPE_CHECKING:
+    from tapekit.ui.playground import Playground
+
+
+class TapeMagics:
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._shell = shell
+        self._playgrounds: dict[str, Playground] = {}
+
+    @no_var_expand
+    def tape_cell(self, line: str, cell: str) -> None:
+        """Run this cell as usual, then show its tapes, with toggles that edit the code and run it again."""
+        if line.partition("#")[0].strip():
+            raise UsageError(f"%%tape takes no arguments, and got {line.strip()!r}. Start the code on the next line.")
+        # Loading the extension should not wait for TensorFlow.
+        from tapekit.rerun.subject import from_cell
+        from tapekit.ui.playground import Playground
+
+        # A cell that runs again loses its output, but the kernel would keep that widget and its saved state for ever.
+        cell_id = getattr(self._shell, "parent_header", {}).get("metadata", {}).get("cellId")
+        if earlier := self._playgrounds.pop(cell_id, None):
+            earlier.close()
+        playground = Playground(from_cell(cell, self._shell), keep=True)
+        if cell_id:
+            self._playgrounds[cell_id] = playground
+        display(playground)  # type: ignore[no-untyped-call]
+
+
+def load(ipython: InteractiveShell) -> None:
+    ipython.register_magic_function(TapeMagics(ipython).tape_cell, "cell", "tape")

@@ -1,0 +1,221 @@
+"""A recording with controls that edit its code and run it again."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import ipywidgets
+import tensorflow as tf
+
+from tapekit.draw.text import explain
+from tapekit.rerun import subject
+from tapekit.rerun.check import check
+from tapekit.rerun.fixes import find_fix, proposals
+from tapekit.rerun.program import Program, Run
+from tapekit.rerun.toggles import Key, Toggles
+from tapekit.source.edits.diff import changes
+from tapekit.ui import reports
+from tapekit.ui.controls import Action, ControlBar, set_visible, styled
+from tapekit.ui.editor import Editor
+from tapekit.ui.main_loop import MainLoop
+from tapekit.ui.view import TapeView
+
+SLOW_SECONDS = 3.0
+"""After a run this long, toggles wait for the Run button."""
+
+_NO_GPU = (
+    'TensorFlow sees no GPU. With an NVIDIA card on Linux or WSL2, run `pip install "tensorflow[and-cuda]"` and '
+    "restart the kernel; `tapekit doctor` lists what it finds. Tapes work the same on every device."
+)
+
+
+def playground(source_or_function: str | Callable[[], object]) -> "Playground":
+    """Shows the tapes of some code, with toggles. No run, not even the first, changes the caller's state."""
+    if isinstance(source_or_function, str):
+        return Playground(subject.from_source(source_or_function), keep=False)
+    return Playground(subject.from_function(source_or_function), keep=False)
+
+
+class Playground(ipywidgets.VBox):  # type: ignore[misc]
+    """Clicks change the wanted text at once, on any thread. Runs happen on the main loop and catch up with it."""
+
+    def __init__(self, program: Program, *, keep: bool) -> None:
+        self._program = program
+        self._tf = next((name for name, thing in program.namespace.items() if thing is tf and name[0] != "_"), None)
+        self._first = self.run = program.first_run(keep=keep)
+        self._toggles = self._toggles_for(self._first)
+        self._main, self._lock = MainLoop(), threading.RLock()
+        self._busy, self._remark, self._held = "", "", False
+        devices = [device.name.removeprefix("/device:") for device in tf.config.list_logical_devices()]
+        self._default_device = next((device for device in devices if device.startswith("GPU")), devices[0])
+        self.bar = ControlBar(devices, on_box=self._toggle, on_device=self._choose_device, on_action=self._act)
+        self.editor = Editor(on_run=self.edit)
+        self.diff, self.notes, self.report = (
+            styled(ipywidgets.HTML(), "panel", name) for name in ("diff", "notes", "report")
+        )
+        self.view = TapeView()
+        self.figures = styled(ipywidgets.Output(), "figures")
+        super().__init__([self.bar.widget, self.editor, self.diff, self.report, self.notes, self.view, self.figures])
+        styled(self, "playground")
+        self._show(self._first)
+
+    @property
+    def code(self) -> str:
+        """The text with every toggle and edit applied."""
+        with self._lock:
+            return self._toggles.text()
+
+    def edit(self, code: str) -> None:
+        """Runs `code` in place of the original."""
+        with self._changing(run_now=True):
+            self._toggles = Toggles(self._header + code.rstrip(), tf=self._tf)
+            if self.run.text == self._toggles.base:
+                self._toggles.learn(self.run.diagnosis.trace, self.run.text)
+
+    def close(self) -> None:
+        """Lets go of the saved state, which may hold whole models."""
+        pending = list(self.children) if self.comm else []
+        while pending:
+            child = pending.pop()
+            pending += getattr(child, "children", ())
+            child.close()
+        super().close()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        """Without a widget front end, the output and the view's still picture stand in."""
+        html = reports.output_html(self._transcript) + self.view.fallback()["text/html"]
+        return {**super()._repr_mimebundle_(**options), "text/html": html, "text/plain": repr(self)}
+
+    def __repr__(self) -> str:
+        return "\n\n".join(filter(None, [self._transcript, explain(self.run.diagnosis).rstrip()]))
+
+    @property
+    def _transcript(self) -> str:
+        """What was printed and raised, in words that are the same on every machine."""
+        return "\n".join(
+            filter(None, [self.run.outputs.printed.rstrip("\n"), self.run.error and self.run.error.headline])
+        )
+
+    @property
+    def _header(self) -> str:
+        return subject.MAGIC_LINE if self._first.text.startswith(subject.MAGIC_LINE) else ""
+
+    def _toggle(self, key: Key, value: bool) -> None:
+        with self._changing():
+            self._toggles.choose(key, value)
+
+    def _choose_device(self, device: str) -> None:
+        with self._changing():
+            unchanged = device == (self._toggles.written_device() or self._default_device)
+            self._toggles.device = None if unchanged else device
+
+    def _act(self, action: Action) -> None:
+        if action == "edit":
+            self.editor.visible = not self.editor.visible
+        elif action == "gpu":
+            self._remark = "" if self._remark == _NO_GPU else _NO_GPU
+            self._refresh()
+        elif action == "reset":
+            with self._changing():
+                self._toggles = self._toggles_for(self._first)
+                self.editor.discard_draft()
+        else:
+            self._main.submit({"run": self._catch_up, "fix": self._try_fix, "check": self._check}[action])
+
+    @contextlib.contextmanager
+    def _changing(self, *, run_now: bool = False) -> Iterator[None]:
+        with self._lock:
+            yield
+            self.report.value = self._remark = ""
+            known = self.code in (self._first.text, self.run.text)
+            self._held = held = self.run.seconds > SLOW_SECONDS and not (run_now or known)
+            self._refresh()
+        if not held:
+            self._main.submit(self._catch_up)
+
+    @contextlib.contextmanager
+    def _working(self, doing: str) -> Iterator[None]:
+        self._busy, self._held = doing, False
+        try:
+            self._refresh()
+            yield
+        except KeyboardInterrupt:
+            self._remark, self._held = "Interrupted. Your notebook's state is as it was.", True
+            raise
+        except Exception as error:
+            # Out here, an exception would reach no cell and no user.
+            self._remark, self._held = f"tapekit failed: {type(error).__name__}: {error}", True
+        finally:
+            self._busy = ""
+            self._refresh()
+
+    def _catch_up(self) -> None:
+        text = self.code
+        if text == self.run.text:
+            return
+        with self._working("Running…"):
+            run = self._first if text == self._first.text else self._program.rerun(text)
+            with self._lock:
+                # After a further click this run is out of date, and the next is already waiting.
+                if text == self.code:
+                    self._toggles.learn(run.diagnosis.trace, text)
+                    self._show(run)
+
+    def _try_fix(self) -> None:
+        self._catch_up()
+        with self._working("Trying…"):
+            before = self.run
+            search = find_fix(before, self._program.rerun)
+            with self._lock:
+                if before.text == self.code:
+                    self.report.value = reports.fix_html(search)
+                    if search.fix:
+                        self._toggles = self._toggles_for(search.fix.after)
+                        self._show(search.fix.after)
+
+    def _check(self) -> None:
+        def progress(row: int, rows: int) -> None:
+            self._busy = f"Checking {row} of {rows}…"
+            self._refresh()
+
+        self._catch_up()
+        with self._working("Checking…"):
+            run = self.run
+            result = check(self._program, run, progress)
+            with self._lock:
+                if run.text == self.code:
+                    self.report.value = reports.check_html(result)
+
+    def _toggles_for(self, run: Run) -> Toggles:
+        toggles = Toggles(run.text, tf=self._tf)
+        toggles.learn(run.diagnosis.trace, run.text)
+        return toggles
+
+    def _show(self, run: Run) -> None:
+        self.run = run
+        added = [change.line for change in changes(self._first.text, run.text) if change.sign == "+"]
+        error = (
+            None if run.error is None else f"Line {run.error.line}: {run.error}" if run.error.line else str(run.error)
+        )
+        self.view.show(run.diagnosis, changed_lines=added, output=run.outputs.printed, error=error)
+        shown = [{"output_type": "display_data", "data": bundle, "metadata": {}} for bundle in run.outputs.displays]
+        logged = [{"output_type": "stream", "name": "stderr", "text": run.outputs.logged}] if run.outputs.logged else []
+        self.figures.outputs = (*logged, *shown)
+        set_visible(self.figures, bool(self.figures.outputs))
+        set_visible(self.bar.buttons["fix"], bool(proposals(run)))
+        self._refresh()
+
+    def _refresh(self) -> None:
+        with self._lock:
+            toggles, code = self._toggles, self.code
+            stale = code != self.run.text
+            self.bar.show(toggles.boxes(), toggles.device or toggles.written_device() or self._default_device)
+            waiting = "Not run yet" if self._held else "Running…"
+            self.bar.status.value = f'<span role="status">{self._busy or (waiting if stale else "")}</span>'
+            set_visible(self.bar.buttons["run"], stale and self._held)
+            (self.add_class if stale else self.remove_class)("tapekit-stale")
+            self.editor.first_line = 1 + self._header.count("\n")
+            self.editor.code = code.removeprefix(self._header)
+            self.diff.value = reports.diff_html(changes(self._first.text, code))
+            self.notes.value = reports.notes_html(filter(None, [self._remark, *toggles.elsewhere, *self.run.limits]))

@@ -1,0 +1,104 @@
+"""The playground's panels, as HTML."""
+
+from collections.abc import Iterable
+from html import escape
+
+from tapekit.recording import Gradient, Trace
+from tapekit.rerun.check import Check, Row
+from tapekit.rerun.fixes import Fix, Search
+from tapekit.source.edits.diff import Change
+
+_MOST_GRADIENTS = 4
+_VERDICTS = {"agrees": "✓ agrees", "differs": "✕ differs", "unsound": "? cannot tell"}
+
+
+def diff_html(changes: list[Change]) -> str:
+    lines = []
+    for sign, line, text in changes:
+        tag = "ins" if sign == "+" else "del"
+        lines.append(f"<{tag}><span>{line:>3} {'+' if sign == '+' else '−'} </span><code>{escape(text)}</code></{tag}>")
+    return f'<div role="group" aria-label="Changes to the code" tabindex="0">{"".join(lines)}</div>' if lines else ""
+
+
+def output_html(text: str) -> str:
+    return f"<pre>{escape(text)}</pre>" if text else ""
+
+
+def notes_html(sentences: Iterable[str]) -> str:
+    return "".join(f"<p>{_prose(sentence)}</p>" for sentence in sentences)
+
+
+def fix_html(search: Search) -> str:
+    fix = search.fix
+    if fix is None:
+        tried = "".join(f"<li>{_prose(edit)} {_prose(why)}</li>" for edit, why in search.rejected)
+        headline = "<p><b>No edit that was tried is a fix.</b> The code is as it was.</p>"
+        return f'<div role="status">{headline}<ul>{tried}</ul></div>'
+    before = "<br>".join(_prose(fault.message) for fault in fix.cured)
+    return (
+        f'<div role="status"><p><b class="agrees">✓ Fixed, and proven by a run.</b> {_prose(" ".join(fix.steps))}</p>'
+        f'<table><tr><th scope="row">before</th><td>{before}</td></tr>'
+        f'<tr><th scope="row">after</th><td>{_prose(_gradients_after(fix))}</td></tr></table></div>'
+    )
+
+
+def check_html(check: Check) -> str:
+    if not check.rows:
+        return (
+            '<p role="status">There is nothing to check: no <code>tape.gradient</code> call in this code returned.</p>'
+        )
+    head = "".join(
+        f'<th scope="col">{name}</th>' for name in ("line", "gradient", "tape", "finite differences", "verdict")
+    )
+    remarks = []
+    if not all(row.scalar for row in check.rows):
+        remarks.append("For a source of several elements, the numbers are slopes along one direction.")
+    if check.left_out:
+        remarks.append(f"Sources not checked: {check.left_out}.")
+    return (
+        f'<div role="status"><table><tr>{head}</tr>{"".join(map(_row, check.rows))}</table>{notes_html(remarks)}</div>'
+    )
+
+
+def _row(row: Row) -> str:
+    compared = row.numeric is not None
+    tape = f"{row.tape:.4g}" if row.tape is not None else "None" if compared else ""
+    return (
+        f"<tr><td>{row.line}</td><td>∂<code>{escape(row.target)}</code> / ∂<code>{escape(row.source)}</code></td>"
+        f"<td>{tape}</td><td>{f'{row.numeric:.4g}' if compared else ''}</td>"
+        f'<td><b class="{row.verdict}">{_VERDICTS[row.verdict]}</b> {_prose(row.reason)}</td></tr>'
+    )
+
+
+def _gradients_after(fix: Fix) -> str:
+    """Those of the call that stands where the first cured one stood."""
+    diagnosis = fix.after.diagnosis
+    earlier = [
+        call.id for call in fix.before.diagnosis.trace.calls if call.gradients or call.id == fix.cured[0].evidence.call
+    ]
+    calls = [call for call in diagnosis.trace.calls if call.gradients]
+    call = calls[min(earlier.index(fix.cured[0].evidence.call), len(calls) - 1)]
+    named = [gradient for gradient in call.gradients if gradient.source is not None]
+    said = [
+        f"the gradient for `{diagnosis.names.of(gradient.source)}` is {_value(diagnosis.trace, gradient)}"
+        for gradient in named[:_MOST_GRADIENTS]
+        if gradient.source is not None
+    ]
+    more = [f"and {len(named) - _MOST_GRADIENTS} more"] if len(named) > _MOST_GRADIENTS else []
+    return "; ".join(said + more) or "the gradients are there"
+
+
+def _value(trace: Trace, gradient: Gradient) -> str:
+    if gradient.value is None:
+        return "None" if gradient.status == "none" else "a tensor"
+    value = trace.values[gradient.value]
+    if value.summary and value.summary.numbers and len(value.summary.numbers) <= _MOST_GRADIENTS:
+        numbers = ", ".join(f"{float(number):.4g}" for number in value.summary.numbers)
+        return f"[{numbers}]" if value.shape else numbers
+    return f"a tensor of shape {value.shape}"
+
+
+def _prose(text: str) -> str:
+    """Text in which `backticks` mark code."""
+    pieces = map(escape, text.split("`"))
+    return "".join(f"<code>{piece}</code>" if index % 2 else piece for index, piece in enumerate(pieces))

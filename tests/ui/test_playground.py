@@ -1,0 +1,165 @@
+import asyncio
+import queue
+import sys
+import threading
+
+import pytest
+import tensorflow as tf
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+from tapekit.rerun.toggles import Key
+from tapekit.ui import magics
+from tapekit.ui import playground as module
+from tapekit.ui.playground import playground
+
+CELL = """\
+x = tf.constant(3.0)
+with tf.GradientTape() as tape:
+    y = x * x
+print(tape.gradient(y, x))
+"""
+WATCH, PERSISTENT = Key(0, "watch", "x"), Key(0, "option", "persistent")
+SIX = f"{tf.constant(6.0)!s}\n"
+# A re-run would put a list back as it was.
+RAN_ON = queue.SimpleQueue()
+
+
+def visible(widget):
+    return widget.layout.display != "none"
+
+
+@pytest.fixture
+def shell(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+    shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}), ipython_dir=str(tmp_path))
+    shell.user_ns["tf"] = tf
+    magics.load(shell)
+    yield shell
+    InteractiveShell.clear_instance()
+
+
+@pytest.fixture
+def tape(shell, monkeypatch):
+    """Runs a `%%tape` cell and gives its widget."""
+    shown = []
+    monkeypatch.setattr(magics, "display", shown.append)
+
+    def run(cell, line=""):
+        shell.run_cell_magic("tape", line, cell)
+        return shown[-1]
+
+    return run
+
+
+def test_a_toggle_edits_shows_and_runs_and_its_undoing_gives_the_first_run_back():
+    widget = playground(CELL)
+    first = repr(widget)
+    assert "None" in first
+    assert "not-watched" in first
+    widget.bar.checkboxes[WATCH].value = True
+    assert (widget.run.outputs.printed, widget.run.diagnosis.findings) == (SIX, [])
+    assert "tape.watch(x)" in widget.diff.value
+    widget.bar.checkboxes[WATCH].value = False
+    assert (widget.code, widget.diff.value, repr(widget)) == (CELL.strip(), "", first)
+    assert repr(playground(CELL)) == first
+
+
+def test_the_magic_keeps_its_names_and_numbers_lines_as_jupyter_does(tape, shell):
+    widget = tape(CELL + "1 / 0")
+    x = shell.user_ns["x"]
+    assert (widget.run.diagnosis.findings[0].line, widget.run.error.line) == (4, 6)
+    assert "ZeroDivisionError" in repr(widget)
+    widget.bar.checkboxes[WATCH].value = True
+    assert (shell.user_ns["x"] is x, widget.run.outputs.printed) == (True, SIX)
+
+
+def test_the_magic_runs_other_magics_and_refuses_arguments(tape):
+    widget = tape("%precision 2\n" + CELL)
+    widget.bar.checkboxes[WATCH].value = True
+    assert widget.run.outputs.printed == SIX
+    with pytest.raises(UsageError, match="no arguments"):
+        tape(CELL, "--fast")
+
+
+def test_displays_are_replaced_and_never_published(tape, capsys):
+    widget = tape("from IPython.display import HTML, display\n" + CELL + "display(HTML(f'<b>{tape._persistent}</b>'))")
+    widget.bar.checkboxes[PERSISTENT].value = True
+    assert [output["data"]["text/html"] for output in widget.figures.outputs] == ["<b>True</b>"]
+    assert capsys.readouterr().out == ""
+
+
+def test_a_cell_that_runs_again_lets_go_of_its_old_widget(tape, shell):
+    shell.parent_header = {"metadata": {"cellId": "a"}}
+    old, new = tape(CELL), tape(CELL)
+    assert (old.comm, old.view.comm, new.comm is None) == (None, None, False)
+
+
+def test_clicks_from_another_thread_become_one_run_on_the_main_one():
+    async def scenario():
+        widget = playground("RAN_ON.put(threading.current_thread())\n" + CELL)
+
+        def click():
+            for value in (True, False, True):
+                widget.bar.checkboxes[WATCH].value = value
+            widget.bar.checkboxes[PERSISTENT].value = True
+
+        RAN_ON.get_nowait()
+        thread = threading.Thread(target=click)
+        thread.start()
+        thread.join()
+        assert RAN_ON.empty()
+        await asyncio.sleep(0)
+        return widget
+
+    widget = asyncio.run(scenario())
+    assert (RAN_ON.get_nowait(), RAN_ON.empty()) == (threading.main_thread(), True)
+    assert (widget.run.text, widget.run.outputs.printed) == (widget.code, SIX)
+    assert "persistent=True" in widget.code
+
+
+def test_a_slow_cell_waits_for_run(monkeypatch):
+    monkeypatch.setattr(module, "SLOW_SECONDS", -1)
+    widget = playground(CELL)
+    widget.bar.checkboxes[WATCH].value = True
+    assert (widget.run.outputs.printed, visible(widget.bar.buttons["run"])) == ("None\n", True)
+    widget.bar.buttons["run"].click()
+    assert (widget.run.outputs.printed, visible(widget.bar.buttons["run"])) == (SIX, False)
+
+
+def test_an_edit_gets_its_own_toggles_and_reset_undoes_everything():
+    widget = playground(CELL)
+    widget.edit("x = (")
+    assert widget.run.error.type == "SyntaxError"
+    widget.edit(CELL.replace("x", "z") + "'<img src=x>';")
+    widget.bar.checkboxes[Key(0, "watch", "z")].value = True
+    assert widget.run.outputs.printed == SIX
+    assert "<img" not in widget.diff.value
+    widget.bar.buttons["reset"].click()
+    assert (widget.run.text, widget.editor.code) == (CELL.strip(), CELL.strip())
+
+
+def test_try_the_fix_then_check():
+    widget = playground(CELL)
+    widget.bar.buttons["check"].click()
+    assert "✕ differs" in widget.report.value
+    widget.bar.buttons["fix"].click()
+    assert "<code>x</code> is 6" in widget.report.value
+    assert (widget.bar.checkboxes[WATCH].value, visible(widget.bar.buttons["fix"])) == (True, False)
+    widget.bar.buttons["check"].click()
+    assert "✓ agrees" in widget.report.value
+
+
+def test_a_fix_that_fails_leaves_the_code():
+    widget = playground(CELL.replace("x * x", "tf.sqrt(x - 3)"))
+    before = widget.code
+    widget.bar.buttons["fix"].click()
+    assert (widget.code, "nan-gradient" in widget.report.value) == (before, True)
+
+
+def test_the_bar_says_whether_there_is_a_gpu():
+    widget = playground(CELL)
+    assert visible(widget.bar.buttons["gpu"]) != bool(tf.config.list_logical_devices("GPU"))
+    widget.bar.buttons["gpu"].click()
+    assert "and-cuda" in widget.notes.value
