@@ -1,0 +1,25 @@
+"""From a diagnosis to pictures. It needs neither TensorFlow nor a Graphviz installation."""
+
+import graphviz
+
+from tapekit.diagnose import Diagnosis
+from tapekit.draw.page import document
+from tapekit.draw.report import Report
+
+__all__ = ["to_graphviz", "to_html", "to_svg"]
+
+
+def to_graphviz(diagnosis: Diagnosis) -> graphviz.Digraph:
+    """The first view of the call that matters most: that of the first finding, else the last."""
+    return Report(diagnosis).drawing().graphviz()
+
+
+def to_svg(diagnosis: Diagnosis) -> str:
+    """The same view, laid out, under its verdict."""
+    return Report(diagnosis).drawing().svg()
+
+
+def to_html(diagnosis: Diagnosis) -> str:
+    """The whole explorer as one file."""
+    report = Report(diagnosis)
+    return document(report, report.drawing())

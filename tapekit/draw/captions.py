@@ -1,0 +1,159 @@
+"""The words on each node and frame."""
+
+from collections import Counter
+from typing import Literal, NamedTuple
+
+from tapekit.draw import numbers
+from tapekit.draw.metrics import clip
+from tapekit.draw.parts import Part
+from tapekit.draw.subject import Subject
+from tapekit.draw.tree import Item
+
+Tone = Literal["title", "text", "gradient", "fault", "note", "device"]
+
+_STATEMENT = 16
+"""The longest assignment that is written out in full."""
+_TITLE = 26
+_RESULTS = {"none": "None", "nan": "NaN", "zero": "zero", "unchecked": "not checked"}
+
+
+class Line(NamedTuple):
+    text: str
+    tone: Tone = "text"
+
+
+def name(subject: Subject, item: Item) -> str:
+    """What to call an item in a sentence."""
+    if item.kind == "run" and not item.title:
+        return _span(subject, item)
+    if item.title and item.kind != "function":
+        return item.title
+    key = subject.parts.face(subject.last(item)).id
+    if item.kind == "value" and item.parent is not None and item.parent.is_detail:
+        part = item.parts[0]
+        if part.first.variable is not None:
+            return subject.names.of(key).rpartition("/")[2]
+        if part.op is not None and not subject.names.given(key):
+            return part.op.name or part.op.type
+    return subject.names.given(key) or item.title or subject.names.of(key)
+
+
+def _span(subject: Subject, run: Item) -> str:
+    inner = [child for child in run.children if child.parts[-1] not in subject.tree.inputs] or run.children
+    first, last = inner[0], inner[-1]
+    while first.kind == "run" and not first.title:
+        first = first.children[0]
+    while last.kind == "run" and not last.title:
+        last = last.children[-1]
+    if first.kind == last.kind == "pass":
+        return f"passes {first.title.removeprefix('pass ')}–{last.title.removeprefix('pass ')}"
+    start, end = name(subject, first), name(subject, last)
+    stem = start[: start.rfind("_", 0, _shared_length(start, end)) + 1]
+    return start if first is last else f"{clip(start, 22)} … {clip(end.removeprefix(stem), 14)}"
+
+
+def _shared_length(one: str, other: str) -> int:
+    return next((at for at, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]), 0)
+
+
+def title(subject: Subject, item: Item) -> str:
+    text = name(subject, item)
+    if item.kind == "run":
+        return text
+    part = subject.last(item)
+    expression = subject.names.expression(subject.parts.face(part).id) if part not in subject.tree.inputs else None
+    statement = f"{text} = {expression}"
+    if expression and expression != text and not item.title and len(statement) <= _STATEMENT:
+        return statement
+    return clip(text, _TITLE)
+
+
+def frame(subject: Subject, group: Item) -> str:
+    if group.kind == "line" and group.site is not None:
+        return f"line {group.site.line}"
+    if group.kind == "loop":
+        return f"{clip(group.title, _TITLE)} × {_passes(group):,}"
+    if group.kind == "backward":
+        return group.detail
+    text = clip(group.title or name(subject, group), 2 * _TITLE)
+    return f"{text} · {group.detail}" if group.kind == "layer" or group.detail == "tf.function" else text
+
+
+def tape(subject: Subject, key: int) -> str:
+    use = "persistent" if subject.trace.tapes[key].persistent else "one use"
+    return f"{clip(subject.names.tape(key), _TITLE)} · {use}"
+
+
+def _passes(group: Item) -> int:
+    found, waiting = 0, list(group.children)
+    while waiting:
+        item = waiting.pop()
+        found += item.kind == "pass"
+        waiting += item.children if item.kind == "run" else ()
+    return found
+
+
+def kind(subject: Subject, item: Item) -> str:
+    """The op, the layer's class, or how much is folded away."""
+    part = subject.last(item)
+    if item.kind == "weights":
+        return numbers.count(len(item.parts), "weight")
+    if item.kind == "layer" or item.detail == "tf.function":
+        return item.detail
+    if item.kind in ("loop", "run") and (passes := _passes(item)):
+        return f"× {passes:,}"
+    if item.kind == "run" and (layers := sum(each.kind == "layer" and each.is_detail for each in item.walk())):
+        return numbers.count(layers, "layer")
+    if item.kind == "backward":
+        return item.detail
+    if item.opens:
+        ops = sum(each not in subject.tree.inputs for each in item.parts)
+        return numbers.count(ops, "op") if ops else numbers.count(len(item.parts), "input")
+    if part.op is not None:
+        return part.op.name or part.op.type
+    return "variable" if part.first.variable else "constant" if part.first.kind == "imported" else "tensor"
+
+
+def description(subject: Subject, item: Item) -> str:
+    part = subject.last(item)
+    value = subject.parts.face(part)
+    what = kind(subject, item)
+    if item.opens and part in subject.tree.inputs:
+        return what
+    if part in subject.tree.inputs or (part in subject.sources and _is_watched(subject, part)):
+        what = "watched" if subject.knows(value.id) else "not watched"
+    elif part in subject.targets and part.op is None:
+        what = "target"
+    reading = numbers.brief(value, subject.summary(part))
+    if "int" in value.dtype and (part in subject.sources or part in subject.targets):
+        reading = f"{value.dtype} {reading}"
+    return reading if what == title(subject, item) else f"{clip(what, _TITLE + 6)} · {reading}"
+
+
+def _is_watched(subject: Subject, part: Part) -> bool:
+    return any(value.id in subject.sight.watches for value in part.values)
+
+
+def result(subject: Subject, item: Item) -> Line | None:
+    """The gradient of a node, or how the sources in a group came out."""
+    results = [each for part in item.parts if (each := subject.sources.get(part))]
+    part = subject.last(item)
+    if results and (len(results) > 1 or part not in subject.sources):
+        statuses = Counter(each.status for each in results)
+        worst = next((status for status in _RESULTS if statuses[status]), None)
+        total = numbers.count(len(results), "weight" if item.kind != "loop" else "source")
+        if worst is None:
+            return Line(f"∂ for {total}", "gradient")
+        some = "" if statuses[worst] == len(results) else f"{statuses[worst]} of "
+        return Line(f"∂ {_RESULTS[worst]} for {some}{total}", _tone(worst))
+    if results and results[0].status == "none":
+        return Line("∂ None", "fault")
+    if (gradient := subject.gradient(part)) is None or not (results or gradient.summary):
+        return None
+    summary = gradient.summary
+    status = results[0].status if results else "ok" if summary is None or summary.finite else "nan"
+    return Line(f"∂ {numbers.magnitude(gradient, summary)}", _tone(status))
+
+
+def _tone(status: str) -> Tone:
+    return "fault" if status in ("none", "nan") else "note" if status == "zero" else "gradient"

@@ -1,0 +1,170 @@
+"""What the inspector says about a node or a tape."""
+
+from msgspec import Struct
+
+from tapekit.draw import captions, numbers
+from tapekit.draw.parts import Part
+from tapekit.draw.staging import Stage
+from tapekit.draw.subject import Subject
+from tapekit.draw.tree import Item
+from tapekit.recording import Number, Op, Site, Summary, Value, is_differentiable
+
+_LISTED = 8
+_TABLE_SIDE = 6
+_GAPS = {
+    "outside": "it ran outside the tape's `with` block",
+    "paused": "it ran under `stop_recording`",
+    "discarded": "the tape has been emptied since",
+    "unwatched": "none of its inputs is watched or on the tape",
+}
+_BARRIERS = {
+    "stop": "`stop_gradient` is never recorded",
+    "write": "an assignment carries no history",
+    "dataset": "a dataset carries no history",
+    "trip": "it was computed outside TensorFlow",
+    "no-derivative": "it has no derivative",
+}
+
+
+class Fact(Struct, omit_defaults=True):
+    label: str
+    text: str
+    """`Backticks` mark code."""
+    table: list[list[str]] | None = None
+    heatmap: list[list[float | None]] | None = None
+    """None stands for an element that is not finite."""
+
+
+class Details(Struct, omit_defaults=True):
+    title: str
+    facts: list[Fact]
+    site: Site | None = None
+    lines: list[tuple[str, int]] = []
+    """The lines of code that select it."""
+    call: int | None = None
+    """For another tape, the id of a call that shows what it holds."""
+    statement: str | None = None
+    """The open statement that it is part of, which has no frame to close it by."""
+
+
+def tensor(label: str, value: Value, summary: Summary | None, *extra: str) -> Fact:
+    """Numbers when there are few; else the range, with a heatmap."""
+    text, rows = numbers.shape(value), _rows(value, summary)
+    fact = Fact(label, "")
+    if summary and summary.numbers and len(summary.numbers) == 1:
+        text = f"{numbers.number(summary.numbers[0], value.dtype, 6)} · {text}"
+    elif rows and summary and summary.numbers and max(len(rows), len(rows[0])) <= _TABLE_SIDE:
+        fact.table = [[numbers.number(each, value.dtype) for each in row] for row in rows]
+    elif summary is not None:
+        if summary.low is not None and summary.high is not None:
+            text += f" · {numbers.number(summary.low, value.dtype)} to {numbers.number(summary.high, value.dtype)}"
+        text += f" · {summary.nans:,} NaN" * bool(summary.nans) + f" · {summary.infinities:,} inf" * bool(
+            summary.infinities
+        )
+        if rows:
+            fact.heatmap = [[None if isinstance(each, str) else float(f"{each:.3g}") for each in row] for row in rows]
+    magnitudes = ["magnitudes"] if summary and value.dtype.startswith("complex") else []
+    fact.text = " · ".join(filter(None, [text, *extra, *magnitudes]))
+    return fact
+
+
+def _rows(value: Value, summary: Summary | None) -> list[tuple[Number, ...]]:
+    if summary is None or not summary.numbers:
+        return list(summary.grid or ()) if summary else []
+    length = max(next((side for side in reversed(value.shape or ()) if side != 1), 1) or 1, 1)
+    return [summary.numbers[at : at + length] for at in range(0, len(summary.numbers), length)]
+
+
+def of_node(stage: Stage, item: Item) -> Details:
+    subject = stage.subject
+    part = subject.last(item)
+    value = subject.parts.face(part)
+    site = item.site or subject.tree.leaf[part].site
+    if value.variable is not None and part.op is None:
+        site = subject.trace.values[value.variable].site
+    what = captions.kind(subject, item) + (f", line {site.line}" if site else "")
+    facts = [Fact("holds" if item.opens and item.kind != "layer" else "op" if part.op else "kind", what)]
+    if item.opens:
+        types = list(dict.fromkeys(each.op.type for each in item.parts if each.op and each not in subject.tree.inputs))
+        facts += [Fact("ops", ", ".join(types[:_LISTED]) + "…" * (len(types) > _LISTED))] if types else []
+    if not (item.opens and part in subject.tree.inputs):
+        facts.append(tensor("value", value, subject.summary(part), value.dtype, " + ".join(stage.devices(item))))
+        facts += [Fact("on the tape", _reason(stage, part)), _gradient(subject, part, "gradient")]
+    inner = [each for each in item.parts if each in subject.sources and (each is not part or len(facts) < 3)]
+    facts += [_gradient(subject, each, f"∂ {_short_name(subject, each)}") for each in inner[:4]]
+    facts += [Fact("", f"and {numbers.count(len(inner) - 4, 'more source')}")] if len(inner) > 4 else []
+    sites = {site, *(subject.tree.leaf[each].site for each in item.parts if each not in subject.tree.inputs)}
+    lines = sorted({(each.file, line) for each in sites if each for line in (each.line, each.end_line)})
+    statement = item.parent.key if item.parent is not None and item.parent.kind == "line" else None
+    return Details(captions.name(subject, item), facts, site, lines, statement=statement)
+
+
+def _short_name(subject: Subject, part: Part) -> str:
+    return "/".join(subject.names.of(part.first.id).split("/")[-2:])
+
+
+def _gradient(subject: Subject, part: Part, label: str) -> Fact:
+    if gradient := subject.gradient(part):
+        return tensor(label, gradient, gradient.summary, "" if gradient.summary else "not measured")
+    if subject.sources.get(part):
+        return Fact(label, "None")
+    if not subject.call.gradients:
+        return Fact(label, "none was computed")
+    if part.op is not None and part.op.within is not None:
+        return Fact(label, "not seen inside a compiled function")
+    return Fact(label, "not asked for" if part in subject.tree.inputs else "never reached")
+
+
+def _reason(stage: Stage, part: Part) -> str:
+    subject, value = stage.subject, stage.subject.parts.face(part)
+    if subject.sight.tape is None:
+        return "there is no tape"
+    identity = subject.diagnosis.graph.identity
+    if event := next(filter(None, (subject.sight.watches.get(identity(each.id)) for each in part.values)), None):
+        if event.kind == "access":
+            return "yes, a trainable variable is watched when it is read"
+        return "yes, it is watched" + (f" on line {event.site.line}" if event.site else "")
+    if not is_differentiable(value.dtype):
+        return f"no, a tape does not follow `{value.dtype}` values"
+    if value.variable is not None:
+        if not subject.trace.values[value.variable].trainable:
+            return "no, it is not trainable and was not watched"
+        automatic = subject.sight.tape.watch_accessed_variables
+        return "no, it was not read while the tape was recording" if automatic else "no, it was not watched"
+    edges = subject.extent.edges[part.first.id]
+    if part.op is not None and subject.holds(part.op):
+        start = next((edge.start for edge in edges if edge.start in subject.parts.of and subject.knows(edge.start)), 0)
+        because = (
+            f", because `{captions.name(subject, subject.tree.leaf[subject.parts.of[start]])}` is" if start else ""
+        )
+        return f"yes{because}{_others(subject, part.op)}"
+    if barrier := next((_BARRIERS[edge.barrier] for edge in edges if edge.barrier in _BARRIERS), None):
+        return f"no, {barrier}"
+    if part.op is None or part in subject.tree.inputs:
+        return "no, it is a tensor that was not watched"
+    return f"no, {_GAPS[subject.sight.gap(part.op) or 'unwatched']}{_others(subject, part.op)}"
+
+
+def _others(subject: Subject, op: Op) -> str:
+    names = [f"`{subject.names.tape(key)}`" for key in op.tapes if key != subject.call.tape]
+    return f"; it is {'also ' * subject.holds(op)}on {' and '.join(names)}" if names else ""
+
+
+def of_tape(subject: Subject, key: int) -> Details:
+    trace, tape = subject.trace, subject.trace.tapes[key]
+    held = [op for op in trace.ops.values() if key in op.tapes and op.within is None]
+    backward = sum(op.call is not None for op in held)
+    watched = list(dict.fromkeys(event.value for event in tape.events if event.value))
+    listed = ", ".join(f"`{subject.names.of(each)}`" for each in watched[:4])
+    calls = [call for call in trace.calls if call.tape == key]
+    facts = [
+        Fact("use", "persistent: it keeps its tensors" if tape.persistent else "one use: a call releases it"),
+        Fact("watches", (listed or "nothing") + f" and {len(watched) - 4:,} more" * (len(watched) > 4)),
+        Fact("holds", numbers.count(len(held), "op") + f", {backward:,} from a backward pass" * bool(backward)),
+        Fact("asked", numbers.count(sum(1 + call.repeats for call in calls), "time")),
+    ]
+    if kept := max((call.tape_bytes for call in calls), default=0):
+        facts.append(Fact("keeps", f"{numbers.size(kept)} for its backward pass"))
+    other = calls[0].id if calls and key != subject.call.tape else None
+    lines = [(tape.site.file, tape.site.line)] if tape.site else []
+    return Details(subject.names.tape(key), facts, tape.site and Site(*lines[0], lines[0][1]), lines, other)

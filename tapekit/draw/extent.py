@@ -1,0 +1,116 @@
+"""Decides which values belong in the picture of one call, and so leaves out set-up work and other steps."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from itertools import pairwise
+
+from tapekit.diagnose.finding import Finding
+from tapekit.diagnose.graph import Edge
+from tapekit.diagnose.sight import Sight
+from tapekit.recording import Op
+
+
+def passes_through(op: Op) -> bool:
+    """Whether the op only hands a value on. A traced function wraps each read in a custom gradient."""
+    return op.type in ("ReadVariableOp", "Identity", "Argument") or op.name == "ReadVariableOp"
+
+
+def _closure(start: Iterable[int], neighbours: Callable[[int], Iterable[int]]) -> set[int]:
+    found = set(start)
+    waiting = list(found)
+    while waiting:
+        for key in neighbours(waiting.pop()):
+            if key not in found:
+                found.add(key)
+                waiting.append(key)
+    return found
+
+
+class Extent:
+    def __init__(self, sight: Sight, findings: list[Finding]) -> None:
+        self._sight, self._graph, self._trace = sight, sight.graph, sight.graph.trace
+        call = sight.call
+        self._legs = {leg for finding in findings for leg in pairwise(finding.evidence.path)}
+        self.essential = {*call.targets, *call.sources, *(key for each in findings for key in each.evidence.path)}
+        """The values that the call or its findings speak of."""
+        blamed = (self._trace.ops.get(finding.evidence.op or 0) for finding in findings)
+        self.essential.update(key for op in blamed if op for key in op.outputs[:1])
+        self._target_lines = {self._line(key) for key in call.targets}
+
+        ends = call.targets or self._recorded()
+        seeds = self.essential | set(sight.watches)
+        self.edges = self._gather(ends, seeds)
+        """For each value in the picture, the edges into it that are drawn."""
+        reached = {self._graph.identity(key) for key in self.edges}
+        stray = [key for key in call.sources if self._graph.identity(key) not in reached]
+        if rest := {*self._made_from(stray), *(key for key in self.essential - set(self.edges) if key not in stray)}:
+            self.edges = self._gather([*ends, *rest], seeds | set(self.edges) if stray else seeds)
+
+    def when(self, key: int) -> int:
+        """The body of a compiled function is read late, but ran with its call."""
+        op = self._trace.ops.get(self._trace.values[key].op or 0)
+        return self._graph.outermost(op).id if op else key
+
+    def _line(self, key: int) -> tuple[str, int] | None:
+        site = self._trace.values[key].site
+        return site and (site.file, site.line)
+
+    def _recorded(self) -> list[int]:
+        """With no target to work back from, the picture shows what ran under the tape."""
+        tape, values = self._sight.tape, self._trace.values
+        ops = (op for op in self._trace.ops.values() if op.id < self._sight.call.id and op.call is None)
+        made = (key for op in ops if tape is None or tape.id in op.open for key in op.outputs)
+        return [key for key in made if values[key].variable is None and self._is_work(key)]
+
+    def _is_work(self, key: int) -> bool:
+        """False for the steps of an initialiser, and for Keras's symbolic pass that builds a model."""
+        call, value = self._sight.call, self._trace.values[key]
+        if not value.device and all(self._trace.values[each].device for each in (*call.targets, *call.sources)):
+            return False
+        if self._sight.tape is not None:
+            op = self._trace.ops.get(value.op or 0)
+            if op is not None and self._sight.tape.id in op.tapes:
+                return True
+        return value.name is not None or bool(call.targets)
+
+    def _made_from(self, sources: list[int]) -> set[int]:
+        values, graph, call = self._trace.values, self._graph, self._sight.call
+        if not sources:
+            return set()
+        variables = {values[key].variable for key in sources} - {None}
+        versions = [key for key, value in values.items() if value.variable in variables and key > self._sight.entered]
+
+        def following(key: int) -> Iterable[int]:
+            for edge in graph.out_of(key):
+                forward = edge.op is None or edge.op.call is None
+                made = values[edge.end].variable is None and self.when(edge.end) < call.id
+                if forward and made and self._is_work(edge.end):
+                    yield edge.end
+
+        return _closure([*sources, *(key for key in versions if key < call.id)], following)
+
+    def _into(self, key: int) -> list[Edge]:
+        edges = self._graph.into(key)
+        if self._trace.values[key].variable is None:
+            return edges
+        return edges if any((edge.start, key) in self._legs for edge in edges) else []
+
+    def _gather(self, ends: Iterable[int], seeds: set[int]) -> dict[int, list[Edge]]:
+        """Work from before the tape is followed only where it stems from one of `seeds`."""
+        ends, identity = list(ends), self._graph.identity
+        uses = defaultdict(list)
+        for key in _closure(ends, lambda key: (edge.start for edge in self._into(key))):
+            for edge in self._into(key):
+                uses[edge.start].append(key)
+        origins = {identity(key) for key in seeds}
+        first = [made for key, following in uses.items() if identity(key) in origins for made in following]
+        stemming = _closure(first, lambda key: uses.get(key, ()))
+
+        def drawn(key: int) -> list[Edge]:
+            op = self._trace.ops.get(self._trace.values[key].op or 0)
+            early = self.when(key) < self._sight.entered and not (op and passes_through(op))
+            return (
+                [] if early and key not in stemming and self._line(key) not in self._target_lines else self._into(key)
+            )
+
+        return {key: drawn(key) for key in sorted(_closure(ends, lambda key: (edge.start for edge in drawn(key))))}

@@ -1,0 +1,117 @@
+"""One call's picture with a given set of groups open, in the form that the front end takes."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import graphviz
+from msgspec import Struct
+
+from tapekit.draw import captions, details, dot, svg
+from tapekit.draw.details import Details
+from tapekit.draw.folding import NODE_LIMIT, first_view, visible, with_ancestors
+from tapekit.draw.layout import Layout, lay_out
+from tapekit.draw.staging import Stage
+from tapekit.draw.subject import Subject
+from tapekit.draw.timeline import Moment, Timeline
+from tapekit.draw.tree import Item
+from tapekit.draw.wrap import wrap
+
+ARROW_LIMIT = 900
+
+
+class TooLarge(ValueError):
+    """The open groups hold more than can be laid out."""
+
+
+class Picture(Struct):
+    call: int
+    opened: list[str]
+    headline: str
+    svg: str
+    dot: str
+    width: float
+    height: float
+    details: dict[str, Details]
+    """By the key of each node and tape frame."""
+    groups: dict[str, str]
+    """The label of each open group's frame."""
+    arrows: list[tuple[str, str]]
+    moments: list[Moment]
+    focus: str | None
+    """The node to select and keep in view at first."""
+    account: list[str]
+    """The picture in sentences."""
+
+
+class Drawing:
+    def __init__(self, subject: Subject, opened: Iterable[str] | None = None) -> None:
+        """Opens the groups with these keys and those around them; by default, what a first view does."""
+        self.subject = subject
+        if opened is None:
+            self.opened = first_view(subject)
+        else:
+            groups = (subject.items[key] for key in opened if key in subject.items)
+            self.opened = with_ancestors(group for group in groups if group.opens and group.parent)
+        if (count := len(visible(subject.tree.root, self.opened))) > NODE_LIMIT:
+            raise TooLarge(f"That would take {count:,} nodes and the limit is {NODE_LIMIT}. Close another group first.")
+        self.stage = Stage(subject, self.opened)
+        self.scene = self.stage.scene
+        if (count := len(self.scene.arrows)) > ARROW_LIMIT:
+            raise TooLarge(
+                f"That would take {count:,} arrows and the limit is {ARROW_LIMIT}. Close another group first."
+            )
+        self.moments = Timeline(self.stage).moments
+
+    @cached_property
+    def layout(self) -> Layout:
+        return wrap(self.scene, lay_out(self.scene))
+
+    def graphviz(self) -> graphviz.Digraph:
+        return dot.digraph(self.scene)
+
+    def svg(self) -> str:
+        return svg.draw(self.scene, self.layout, " ".join([self.scene.headline.text, *self.account()]))
+
+    def account(self) -> list[str]:
+        names = {item.key: f"`{captions.name(self.subject, item)}`" for item in self.stage.items}
+        sentences = []
+        for key, node in self.scene.nodes.items():
+            inputs = [arrow for arrow in self.scene.arrows.values() if arrow.end == key]
+            role = ", a source," if node.is_source else ", the target," if node.is_target else ""
+            made = f" is made from {' and '.join(names[arrow.start] for arrow in inputs)} and" if inputs else ""
+            rows = "; ".join(row.final.text.replace(" · ", ", ").replace("∂", "gradient") for row in node.rows[1:])
+            sentences.append(f"{names[key]}{role}{made} is {'on' if node.is_held else 'not on'} the tape: {rows}.")
+            for arrow in inputs:
+                if arrow.mark is not None and arrow.mark.tone != "device":
+                    where = ", ".join(filter(None, [arrow.mark.above, arrow.mark.below]))
+                    sentences.append(f"The way from {names[arrow.start]} to {names[key]} is cut: {where}.")
+        return sentences
+
+    def picture(self) -> Picture:
+        subject, scene = self.subject, self.scene
+        described = {item.key: details.of_node(self.stage, item) for item in self.stage.items}
+        described |= {key: details.of_tape(subject, frame.tape) for key, frame in scene.frames.items() if frame.tape}
+        focus = self._focus()
+        return Picture(
+            call=subject.call.id,
+            opened=sorted(group.key for group in self.opened),
+            headline=scene.headline.text,
+            svg=self.svg(),
+            dot=self.graphviz().source,
+            width=round(self.layout.width, 1),
+            height=round(self.layout.height, 1),
+            details=described,
+            groups={key: frame.label for key, frame in scene.frames.items() if not frame.tape},
+            arrows=list(scene.arrows),
+            moments=self.moments,
+            focus=focus and focus.key,
+            account=self.account(),
+        )
+
+    def _focus(self) -> Item | None:
+        subject = self.subject
+        blamed = [*(cut.end for cut in subject.cuts), *subject.blamed]
+        failed = [part for part, result in subject.sources.items() if result and result.status == "none"]
+        targets = [part for part in subject.parts.all if part in subject.targets]
+        part = next(iter([*blamed, *failed, *targets, *subject.parts.all[-1:]]), None)
+        return part and self.stage.item_of[part]

@@ -1,0 +1,79 @@
+"""A picture before layout: its nodes, arrows and frames, with the words on them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tapekit.draw.captions import Line, Tone
+
+
+@dataclass
+class Row:
+    """One line of a node. It may read differently as the steps go by."""
+
+    readings: dict[int, Line]
+    """By the step from which each holds."""
+
+    @property
+    def final(self) -> Line:
+        return self.readings[max(self.readings)]
+
+
+@dataclass
+class Frame:
+    key: str
+    label: str
+    parent: str | None
+    tape: int | None = None
+    """None for an open group."""
+    is_own: bool = False
+    """It is the tape of the call that is drawn."""
+    step: int = 0
+    fate: tuple[int, str] | None = None
+    """The step at which the tape is released or kept, and a word for it."""
+    released: bool = False
+
+
+@dataclass
+class Node:
+    key: str
+    frame: str | None
+    rows: list[Row]
+    is_held: bool
+    is_source: bool = False
+    is_target: bool = False
+    opens: bool = False
+    blame: Tone | None = None
+    step: int = 0
+
+
+@dataclass
+class Mark:
+    """Words on an arrow: a cut, or a move to another device."""
+
+    key: str
+    frame: str | None
+    above: str
+    below: str
+    tone: Literal["fault", "note", "text", "device"]
+
+
+@dataclass
+class Arrow:
+    start: str
+    end: str
+    is_held: bool
+    mark: Mark | None = None
+    step: int = 0
+
+    @property
+    def key(self) -> str:
+        return f"{self.start}-{self.end}"
+
+
+@dataclass
+class Scene:
+    headline: Line
+    nodes: dict[str, Node] = field(default_factory=dict)
+    arrows: dict[tuple[str, str], Arrow] = field(default_factory=dict)
+    frames: dict[str, Frame] = field(default_factory=dict)
+    """Parents come first."""

@@ -1,0 +1,39 @@
+"""How much room each thing in a scene needs, in pixels."""
+
+from tapekit.draw.captions import Line
+from tapekit.draw.metrics import printable, width
+from tapekit.draw.scene import Frame, Mark, Node
+
+LINE = 17
+FRAME_FONT = 13
+FRAME_LABEL = 18
+FOLD_BUTTON = 20
+_PADDING = 12
+
+
+def font(line: Line) -> tuple[float, bool]:
+    """Its size, and whether it is bold."""
+    return {"title": 15, "device": 11}.get(line.tone, 13), line.tone in ("title", "fault", "note")
+
+
+def of_line(line: Line) -> float:
+    size, bold = font(line)
+    return width(printable(line.text), size, bold=bold)
+
+
+def of_node(node: Node) -> tuple[float, float]:
+    widest = max(of_line(line) for row in node.rows for line in row.readings.values())
+    return max(64, widest + 2 * _PADDING), LINE * len(node.rows) + 16
+
+
+def mark_lines(mark: Mark) -> tuple[Line, Line]:
+    return Line(mark.above, mark.tone), Line(mark.below, "device" if mark.tone == "device" else "text")
+
+
+def of_mark(mark: Mark) -> tuple[float, float]:
+    return max(20, *map(of_line, mark_lines(mark))), 2 * LINE + 18
+
+
+def of_frame_label(frame: Frame) -> float:
+    text = frame.label + (f" · {frame.fate[1]}" if frame.fate else "")
+    return width(printable(text), FRAME_FONT) + (0 if frame.tape else FOLD_BUTTON) + 4

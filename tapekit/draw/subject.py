@@ -1,0 +1,156 @@
+"""One gradient call, with all that its pictures share whichever groups are open."""
+
+from collections import defaultdict
+from itertools import pairwise
+from typing import NamedTuple
+
+from tapekit.diagnose import Diagnosis, Finding
+from tapekit.diagnose.graph import Edge
+from tapekit.draw.extent import Extent
+from tapekit.draw.parts import Part, Parts
+from tapekit.draw.runs import bundle
+from tapekit.draw.tree import Item, Tree
+from tapekit.recording import Call, Gradient, Op, Summary, Trace, Value
+
+_PINS = 4
+"""How many findings, and how many sources, a first view opens groups for."""
+
+
+class Cut(NamedTuple):
+    start: Part
+    end: Part
+    finding: Finding
+
+
+def drawable_calls(trace: Trace) -> list[Call]:
+    """The gradient calls, and a stand-in without targets for each place where a tape was never asked."""
+    ids = [*trace.values, *trace.ops, *(event.id for tape in trace.tapes.values() for event in tape.events)]
+    end = max([0, *ids, *(call.id for call in trace.calls)]) + 1
+    asked = {trace.tapes[call.tape].site for call in trace.calls if call.tape}
+    idle = {tape.site: tape for tape in trace.tapes.values() if tape.site not in asked}
+    stand_ins = [Call(end + at, "gradient", tape.id, scope=tape.scope) for at, tape in enumerate(idle.values())]
+    return [*trace.calls, *stand_ins] or [Call(end, "gradient")]
+
+
+class Subject:
+    def __init__(self, diagnosis: Diagnosis, call: Call) -> None:
+        self.diagnosis, self.call = diagnosis, call
+        self.trace, self.names, self.sight = diagnosis.trace, diagnosis.names, diagnosis.sight(call)
+        self.asked = any(call is each for each in self.trace.calls)
+        self.findings = [finding for finding in diagnosis.findings if finding.evidence.call == call.id]
+        self.extent = Extent(self.sight, self.findings)
+        self.parts = Parts(self.trace, self.names, self.extent)
+        self.tree = Tree(diagnosis, call, self.parts, self.sight.entered)
+        self.targets = {self.parts.of[key] for key in call.targets}
+        self.sources = self._sources()
+        """The result for each part that is a source; None if the call raised."""
+        self.cuts = [cut for finding in self.findings if (cut := self._cut(finding))]
+        self.blamed = self._blamed()
+        self.devices = sorted({part.first.device for part in self.parts.all} - {""})
+        self.pinned = self._pinned()
+        """The items that a first view must show or open."""
+        bundle(self.tree.root, self.pinned)
+        self.items: dict[str, Item] = {}
+        for number, item in enumerate(self.tree.root.walk()):
+            item.key = f"n{number}"
+            self.items[item.key] = item
+        self.received: dict[int, int] = {}
+        """The whole gradient that reached each result, by value."""
+        for step in call.steps:
+            pairs = zip(self.trace.ops[step.op].outputs, step.incoming, strict=False)
+            self.received.update({key: gradient for key, gradient in pairs if gradient})
+
+    def holds(self, op: Op) -> bool:
+        return self._has_eyes and self.sight.holds(op)
+
+    def knows(self, key: int) -> bool:
+        return self._has_eyes and self.sight.knows(key)
+
+    def carries(self, edge: Edge) -> bool:
+        return self.knows(edge.start) and self.sight.cut(edge) is None
+
+    def last(self, item: Item) -> Part:
+        """The part whose value a group passes on."""
+        return next((part for part in reversed(item.parts) if part not in self.tree.inputs), item.parts[-1])
+
+    def summary(self, part: Part) -> Summary | None:
+        """A variable has none of its own, and nor has a value inside a compiled function."""
+        face = self.parts.face(part)
+        op = self.trace.ops.get(face.op or 0)
+        written = [self.trace.values[key] for key in op.inputs[1:]] if op and op.type == "AssignVariableOp" else []
+        same = (value for value in (face, *part.values, *written) if value.shape == face.shape)
+        return next((value.summary for value in same if value.summary), None)
+
+    def gradient(self, part: Part) -> Value | None:
+        if result := self.sources.get(part):
+            return self.trace.values.get(result.value or 0)
+        if part.first.variable is not None:
+            return None
+        keys = (self.received.get(value.id) for value in (self.parts.face(part), *part.values))
+        return self.trace.values.get(next(filter(None, keys), 0))
+
+    def tapes(self, part: Part) -> tuple[int, ...]:
+        """The tapes that were recording when it was made, outermost first."""
+        if part.op is not None:
+            return self.diagnosis.graph.outermost(part.op).open
+        found = []
+        for tape in self.trace.tapes.values():
+            switches = (event for event in reversed(tape.events) if event.id < part.when[0])
+            latest = next((each.kind for each in switches if each.kind in ("enter", "exit", "pause", "resume")), None)
+            if latest in ("enter", "resume"):
+                found.append(tape.id)
+        return tuple(found)
+
+    @property
+    def _has_eyes(self) -> bool:
+        """`Sight` takes a call without a tape for `tf.gradients`, which sees everything."""
+        return self.sight.tape is not None or self.call.method == "tf.gradients"
+
+    def _sources(self) -> dict[Part, Gradient | None]:
+        identity, earliest = self.diagnosis.graph.identity, dict[int, Part]()
+        for part in self.parts.all:
+            for value in part.values:
+                earliest.setdefault(identity(value.id), part)
+        results = {each.source: each for each in self.call.gradients}
+        return {earliest[identity(key)]: results.get(key) for key in self.call.sources}
+
+    def _cut(self, finding: Finding) -> Cut | None:
+        """A cut at a variable's read lies inside one part, so it moves to the next edge that is drawn."""
+        evidence, of = finding.evidence, self.parts.of
+        if evidence.cut is None:
+            return None
+        legs = list(pairwise(evidence.path))
+        at = legs.index(evidence.cut) if evidence.cut in legs else 0
+        for start, end in (evidence.cut, *legs[at:], *reversed(legs[:at])):
+            if start in of and end in of and of[start] is not of[end]:
+                return Cut(of[start], of[end], finding)
+        return None
+
+    def _blamed(self) -> dict[Part, Finding]:
+        found: dict[Part, Finding] = {}
+        for finding in self.findings:
+            op = self.trace.ops.get(finding.evidence.op or 0)
+            if op and op.outputs and not any(cut.finding is finding for cut in self.cuts):
+                found.setdefault(self.parts.of[op.outputs[0]], finding)
+        return found
+
+    def _pinned(self) -> set[Item]:
+        leaf = self.tree.leaf
+        named = [part for part in self.sources if not self.trace.values[part.first.variable or part.first.id].keras]
+        shown = [*list(self.blamed)[:_PINS], *(part for cut in self.cuts[:_PINS] for part in (cut.start, cut.end))]
+        pinned: set[Item] = set()
+        opened = defaultdict[Item, bool](bool)
+        for part in shown:
+            for group in leaf[part].ancestors():
+                opened[group] |= not group.is_detail
+        for cut in self.cuts[:_PINS]:
+            opened.update(dict.fromkeys(set(leaf[cut.start].ancestors()) & set(leaf[cut.end].ancestors()), True))
+        for part in (*(named if len(named) <= _PINS else ()), *list(self.targets)[:_PINS]):
+            shown.append(part)
+            for group in leaf[part].ancestors():
+                opened[group] |= self.last(group) is not part
+        for part in shown:
+            pinned.update([leaf[part], *leaf[part].ancestors()])
+        self.forced = {group for group, is_open in opened.items() if is_open and group.opens}
+        """The groups that a first view opens, together with those around them."""
+        return pinned

@@ -1,0 +1,190 @@
+"""The steps of a picture: what ran, then the real backward pass. It also dates the things in the scene."""
+
+from collections import defaultdict
+from typing import Literal
+
+from msgspec import Struct
+
+from tapekit.draw import captions, details, numbers, verdict
+from tapekit.draw.captions import Line
+from tapekit.draw.details import Fact
+from tapekit.draw.scene import Row
+from tapekit.draw.staging import Stage
+from tapekit.draw.tree import Item
+from tapekit.recording import Event, Site, Step, Summary, Value
+
+_EVENTS = {
+    "enter": "starts recording",
+    "exit": "stops recording",
+    "pause": "pauses",
+    "resume": "records again",
+    "reset": "is reset and forgets what it held",
+    "release": "is used up by a gradient call and releases what it held",
+}
+_FLOWS = 4
+_WATCHES = 6
+
+
+class Moment(Struct, omit_defaults=True):
+    phase: Literal["forward", "backward", "result"]
+    text: str
+    site: Site | None = None
+    node: str | None = None
+    arrows: list[str] = []
+    """The arrows that a gradient travels back along."""
+    flows: list[Fact] = []
+
+
+class Timeline:
+    def __init__(self, stage: Stage) -> None:
+        self._stage, self._subject, self._scene = stage, stage.subject, stage.scene
+        self._totals: dict[Item, Summary | None] = {}
+        self._readings: dict[Item, dict[int, Line]] = defaultdict(dict)
+        self.moments: list[Moment] = []
+        self._forward()
+        self._backward()
+        self._result()
+
+    def _name(self, item: Item) -> str:
+        return f"`{captions.name(self._subject, item)}`"
+
+    def _forward(self) -> None:
+        subject, scene = self._subject, self._scene
+        tapes = {frame.tape for frame in scene.frames.values()} | {subject.call.tape}
+        happenings: list[tuple[tuple[int, int], Item | tuple[int, Event]]] = []
+        for key in filter(None, tapes):
+            events = [event for event in subject.trace.tapes[key].events if event.id < subject.call.id]
+            watches = [each for each in events if each.kind == "watch" and self._stage.holder(each.value or 0)]
+            happenings += [((each.id, 0), (key, each)) for each in events if each.kind in _EVENTS]
+            happenings += [((each.id, 0), (key, each)) for each in watches[:_WATCHES]]
+        last = {item: subject.last(item) for item in self._stage.items}
+        happenings += [(part.when, item) for item, part in last.items() if part not in subject.tree.inputs]
+        self.moments.append(Moment("forward", "the inputs are ready"))
+        began: dict[int, int] = {}
+        for _, happening in sorted(happenings, key=lambda pair: pair[0]):
+            if isinstance(happening, Item):
+                scene.nodes[happening.key].step = len(self.moments)
+                self.moments.append(self._ran(happening))
+            else:
+                began.setdefault(happening[0], len(self.moments))
+                self.moments.append(self._happened(*happening))
+        for arrow in scene.arrows.values():
+            arrow.step = max(scene.nodes[arrow.start].step, scene.nodes[arrow.end].step)
+        for frame in scene.frames.values():
+            frame.step = began.get(frame.tape, 0) if frame.tape else len(self.moments)
+        for inner in (*scene.nodes.values(), *reversed(scene.frames.values())):
+            if outer := scene.frames.get(getattr(inner, "frame", None) or getattr(inner, "parent", "")):
+                outer.step = min(outer.step, inner.step)
+
+    def _ran(self, item: Item) -> Moment:
+        subject, part = self._subject, self._subject.last(item)
+        reading = numbers.brief(subject.parts.face(part), subject.summary(part))
+        held = any(each.op and subject.holds(each.op) for each in item.parts)
+        tape = f" on `{subject.names.tape(subject.call.tape)}`" if subject.call.tape else ""
+        text = f"{self._name(item)} gives {reading}, {'recorded' if held else 'not recorded'}{tape}"
+        return Moment("forward", text, item.site or subject.tree.leaf[part].site, item.key)
+
+    def _happened(self, tape: int, event: Event) -> Moment:
+        name, site = self._subject.names.tape(tape), event.site
+        if item := self._stage.holder(event.value or 0):
+            return Moment("forward", f"`{name}` watches {self._name(item)}", site, item.key)
+        if site is not None and event.kind in ("enter", "exit", "pause", "resume"):
+            line = site.line if event.kind in ("enter", "pause") else site.end_line
+            site = Site(site.file, line, line)
+        frame = next((frame.key for frame in self._scene.frames.values() if frame.tape == tape), None)
+        return Moment("forward", f"`{name}` {_EVENTS[event.kind]}", site, frame)
+
+    def _backward(self) -> None:
+        """A node's steps are shown together, at the time of its last."""
+        by_node: dict[Item, list[Step]] = {}
+        for step in self._subject.call.steps:
+            holders = map(self._stage.holder, self._subject.trace.ops[step.op].outputs)
+            item = next(filter(None, holders), None)
+            if item is not None and self._subject.last(item).first.variable is None:
+                by_node[item] = by_node.pop(item, [])
+                by_node[item].append(step)
+        for item, steps in by_node.items():
+            self.moments.append(self._passed_back(item, steps))
+
+    def _passed_back(self, item: Item, steps: list[Step]) -> Moment:
+        subject, values = self._subject, self._subject.trace.values
+        incoming = subject.gradient(subject.last(item)) or values.get(next(filter(None, steps[0].incoming), 0))
+        moment = Moment("backward", "", item.site or subject.tree.leaf[subject.last(item)].site, item.key, [], [])
+        if result := captions.result(subject, item):
+            self._readings[item][len(self.moments)] = result
+        if incoming is not None:
+            moment.flows.append(details.tensor("gradient in", incoming, incoming.summary))
+        shares: dict[Item, list[Value]] = defaultdict(list)
+        for step in steps:
+            for key, gradient in zip(subject.trace.ops[step.op].inputs, step.outgoing, strict=False):
+                receiver = self._stage.holder(key)
+                if gradient and receiver is not None and receiver is not item and subject.knows(key):
+                    shares[receiver].append(values[gradient])
+        passed = [self._hand_over(moment, item, receiver, given) for receiver, given in shares.items()]
+        del moment.flows[2 * _FLOWS + 1 :]
+        arrives = f"gets {numbers.magnitude(incoming, incoming.summary)} and " if incoming and incoming.summary else ""
+        kept = any(subject.sources.get(part) for part in item.parts)
+        onward = f"passes {', '.join(passed[:2])}{'…' * (len(passed) > 2)}" if passed else "passes nothing on"
+        if any(step.raised for step in steps):
+            onward = "raises"
+        elif kept and not passed:
+            onward = "ends the way back"
+        moment.text = f"{self._name(item)} {arrives}{onward}"
+        return moment
+
+    def _hand_over(self, moment: Moment, item: Item, receiver: Item, given: list[Value]) -> str:
+        share, name = given[0].summary, self._name(receiver)
+        moment.arrows.append(f"{receiver.key}-{item.key}")
+        # What goes to a group may be meant for different values in it, and those do not add up.
+        if receiver.opens and self._subject.last(receiver) in self._subject.tree.inputs:
+            moment.flows.append(Fact(f"out to {name}", numbers.count(len(given), "gradient")))
+            return f"gradients to {name}"
+        for more in given[1:]:
+            share = numbers.add(share, more.summary)
+        fact = details.tensor(f"out to {name}", given[0], share, f"in {len(given):,} shares" * (len(given) > 1))
+        moment.flows.append(fact)
+        total, text = share, f"{numbers.magnitude(given[0], share) if share else 'a gradient'} to {name}"
+        if receiver in self._totals and not receiver.opens:
+            total = numbers.add(self._totals[receiver], share)
+            if total is None:
+                moment.flows.append(Fact(f"{name} so far", "this is added to what it already has"))
+            else:
+                moment.flows.append(details.tensor(f"{name} so far", given[0], total))
+                text += f", which now has {numbers.magnitude(given[0], total)}"
+        self._totals[receiver] = total
+        if total is not None and not receiver.opens:
+            tone: captions.Tone = "gradient" if total.finite else "fault"
+            self._readings[receiver][len(self.moments)] = Line(f"∂ {numbers.magnitude(given[0], total)}", tone)
+        return text
+
+    def _result(self) -> None:
+        subject, call, now = self._subject, self._subject.call, len(self.moments)
+        for item in self._stage.items:
+            readings = self._readings[item]
+            if result := captions.result(subject, item):
+                readings[now] = result
+            if readings:
+                self._scene.nodes[item.key].rows.append(Row(readings))
+        text = verdict.outcome(subject)
+        if call.gradients and not call.steps and all(each.status == "none" for each in call.gradients):
+            text = f"Nothing leads back from `{subject.names.target(call)}`."
+        tape = subject.sight.tape
+        if tape is not None and subject.asked and call.method != "watch":
+            kept = numbers.size(call.tape_bytes) if call.tape_bytes else ""
+            name = f"`{subject.names.tape(tape.id)}`"
+            released = any(event.kind == "release" for event in tape.events)
+            if call.spent:
+                text, fate = f"{text} {name} was already released.", "already released"
+            elif tape.persistent:
+                text, fate = (
+                    f"{text} {name} stays{f' and holds {kept}' * bool(kept)}.",
+                    f"holds {kept}" if kept else "kept",
+                )
+            elif released:
+                text, fate = f"{text} {name} is released{f', which frees {kept}' * bool(kept)}.", "released"
+            else:
+                fate = "kept"
+            for frame in self._scene.frames.values():
+                if frame.is_own:
+                    frame.fate, frame.released = (now, fate), released and not tape.persistent
+        self.moments.append(Moment("result", text, call.site))

@@ -1,0 +1,133 @@
+"""Arranges the parts in groups that can each be drawn as one node, or opened."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from tapekit.diagnose import Diagnosis
+from tapekit.draw.nesting import Kind, Level, Nesting
+from tapekit.draw.parts import Part, Parts
+from tapekit.recording import Call, Site
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Item:
+    """A part, or a group of items."""
+
+    kind: Kind
+    title: str = ""
+    detail: str = ""
+    site: Site | None = None
+    parent: "Item | None" = None
+    children: list["Item"] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
+    """All that lie in it, in the order in which they ran."""
+    key: str = ""
+
+    def ancestors(self) -> Iterator["Item"]:
+        """From the parent outwards, without the root."""
+        item = self.parent
+        while item is not None and item.parent is not None:
+            yield item
+            item = item.parent
+
+    def walk(self) -> Iterator["Item"]:
+        """Itself and all within, parents first."""
+        waiting = [self]
+        while waiting:
+            yield (item := waiting.pop())
+            waiting += reversed(item.children)
+
+    def adopt(self, children: list["Item"]) -> None:
+        self.children = children
+        for child in children:
+            child.parent = self
+
+    @property
+    def opens(self) -> bool:
+        return len(self.parts) > 1
+
+    @property
+    def is_detail(self) -> bool:
+        """Whether its inside is a library's business, which is shown only on request."""
+        if self.kind == "layer":
+            return not any(item.kind == "layer" for item in self.walk() if item is not self)
+        return self.kind in ("expression", "backward", "step", "weights")
+
+
+def shared_start(paths: Iterable[list[Level]]) -> list[Level]:
+    shared, *others = paths
+    for path in others:
+        same = (one.identity == other.identity for one, other in zip(shared, path, strict=False))
+        shared = shared[: next((at for at, equal in enumerate(same) if not equal), len(path))]
+    return shared
+
+
+class Tree:
+    def __init__(self, diagnosis: Diagnosis, call: Call, parts: Parts, began: int) -> None:
+        """`began` is when the tape started: inputs from before then belong to no group."""
+        self._trace = diagnosis.trace
+        self.root = Item("all")
+        self.leaf: dict[Part, Item] = {}
+        users: dict[Part, list[Part]] = defaultdict(list)
+        for edge in parts.edges:
+            users[parts.of[edge.start]].append(parts.of[edge.end])
+        made = {part for following in users.values() for part in following}
+        self.inputs = {
+            part for part in parts.all if part not in made and (part.first.variable or part.when[0] < began)
+        } | {part for part in parts.all if part.first.kind in ("earlier", "unseen")}
+        nesting = Nesting(diagnosis, call)
+        paths = {part: nesting.path(part) for part in parts.all if part not in self.inputs}
+        # An input stands just before its first use, so that a long run of neighbours takes its own inputs along.
+        order = {part: (*part.when, 0) for part in parts.all}
+        for part in self.inputs:
+            paths[part] = self._input_path(part, [user for user in users[part] if user not in self.inputs], paths)
+            if users[part]:
+                order[part] = (*min(user.when for user in users[part]), part.first.id - call.id - 1)
+        self._grow([(part, paths[part]) for part in sorted(parts.all, key=order.__getitem__)])
+        self._simplify()
+
+    def _input_path(self, part: Part, users: list[Part], paths: dict[Part, list[Level]]) -> list[Level]:
+        """A weight lies in its layer, unless that layer ran more than once or never."""
+        variable = self._trace.values[part.first.variable or part.first.id]
+        if not variable.keras:
+            return []
+        forward = [paths[user] for user in users if user.op is None or user.op.call is None]
+        shared = shared_start(forward) if forward else []
+        layers = [at for at, level in enumerate(shared) if level.kind == "layer"]
+        if layers and not any(level.kind == "layer" for path in forward for level in path[layers[-1] + 1 :]):
+            return shared[: layers[-1] + 1]
+        owners = [Level(name, "weights", name) for name in (variable.name or "").split("/")[:-1]]
+        return [*shared[: layers[-1] + 1 if layers else 0], *owners[:4]]
+
+    def _grow(self, placed: list[tuple[Part, list[Level]]]) -> None:
+        groups: dict[tuple[Item, Hashable], Item] = {}
+        for part, path in placed:
+            item = self.root
+            item.parts.append(part)
+            for level in path:
+                if (item, level.identity) not in groups:
+                    groups[item, level.identity] = Item(level.kind, level.title, level.detail, level.site, item)
+                    item.children.append(groups[item, level.identity])
+                item = groups[item, level.identity]
+                item.parts.append(part)
+            site = part.op.site if part.op else part.first.site
+            self.leaf[part] = Item("value", site=site, parent=item, parts=[part])
+            item.children.append(self.leaf[part])
+
+    def _simplify(self) -> None:
+        """A group of one child, or a loop that ran once, adds nothing."""
+        for item in reversed(list(self.root.walk())):
+            children = []
+            for child in item.children:
+                only = child.children[0] if len(child.children) == 1 else None
+                if only is None or child.kind == "layer":
+                    children.append(child)
+                elif child.kind == "loop":
+                    children += only.children if only.kind == "pass" else [only]
+                elif child.kind in ("backward", "function", "pass") and only.kind in ("step", "line", "expression"):
+                    child.adopt(only.children)
+                    children.append(child)
+                else:
+                    children.append(child if child.kind in ("backward", "pass") else only)
+            item.adopt(children)

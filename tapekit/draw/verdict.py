@@ -1,0 +1,57 @@
+"""What stands above a picture: how the call came out."""
+
+from tapekit.diagnose import Diagnosis
+from tapekit.draw import numbers
+from tapekit.draw.captions import Line
+from tapekit.draw.subject import Subject
+from tapekit.recording import Call
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")
+
+
+def request(diagnosis: Diagnosis, call: Call) -> str:
+    """The call, much as it was written."""
+    names = diagnosis.names
+    tape = f"{names.tape(call.tape)}." if call.tape else ""
+    if not any(call is each for each in diagnosis.trace.calls):
+        return f"{tape[:-1]} (never asked)" if tape else "no tape"
+    if call.method in ("custom_gradient", "compiled"):
+        return f"{call.name}()"
+    sources = _sources(diagnosis, call)
+    return f"{tape}{call.method}({sources if call.method == 'watch' else f'{names.target(call)}, {sources}'})"
+
+
+def _sources(diagnosis: Diagnosis, call: Call) -> str:
+    if len(call.sources) > 3:
+        return numbers.count(len(call.sources), "source")
+    listed = ", ".join(diagnosis.names.source(call, key) for key in call.sources)
+    return listed if len(call.sources) == 1 else f"[{listed}]"
+
+
+def outcome(subject: Subject) -> str:
+    """What the call returned, as a sentence."""
+    call, names = subject.call, subject.names
+    if not subject.asked:
+        return f"`{names.tape(call.tape)}` was never asked for a gradient." if call.tape else "No tape was recording."
+    if call.error is not None:
+        return f"`{call.method}` raised `{call.error.type}`."
+    if not call.gradients:
+        return f"`{call.method}` was given no sources."
+    thing = "Jacobian" if "jacobian" in call.method else "gradient"
+    if len(call.gradients) == 1 and (only := call.gradients[0]).source is not None:
+        value = subject.trace.values.get(only.value or 0)
+        reading = "None" if value is None else numbers.magnitude(value, value.summary)
+        verb = "" if reading.startswith("has ") else "has shape " if reading.startswith("(") else "is "
+        source = names.source(call, only.source)
+        return f"The {thing} of `{names.target(call)}` with respect to `{source}` {verb}{reading}."
+    reached, total = sum(each.status != "none" for each in call.gradients), len(call.gradients)
+    share = "both" if reached == total == 2 else f"all {total:,}" if reached == total else f"{reached:,} of {total:,}"
+    target = f"`{call.name}`" if call.method == "compiled" else f"`{names.target(call)}`"
+    return f"The {thing} of {target} reaches {share} sources."
+
+
+def headline(subject: Subject) -> Line:
+    fault = next((finding for finding in subject.findings if finding.severity == "fault"), None)
+    return Line(sentence(fault.message), "fault") if fault else Line(outcome(subject), "title")

@@ -1,0 +1,77 @@
+"""Saves a trace as versioned JSON, and loads one without trusting it."""
+
+import os
+import secrets
+from pathlib import Path
+
+import msgspec
+
+from tapekit.recording.integrity import flaws
+from tapekit.recording.trace import Trace
+
+FORMAT = "tapekit-recording"
+VERSION = 1
+MAX_BYTES = 256 * 2**20
+"""The largest file that is written or read."""
+
+
+class UnreadableRecording(ValueError):
+    """The file is not a recording that this version of tapekit can open."""
+
+
+class _Envelope(msgspec.Struct):
+    format: str
+    version: int
+    trace: msgspec.Raw = msgspec.Raw(b"null")
+
+
+def encode(trace: Trace) -> bytes:
+    data = msgspec.json.encode({"format": FORMAT, "version": VERSION, "trace": trace})
+    if len(data) > MAX_BYTES:
+        raise ValueError(
+            f"This recording takes {len(data):,} bytes and the limit is {MAX_BYTES:,}. Record fewer steps."
+        )
+    return data
+
+
+def save(trace: Trace, path: str | os.PathLike[str]) -> None:
+    """A file that is already there stays whole until the new one is."""
+    data, target = encode(trace), Path(path).resolve()
+    draft = target.with_name(f".tapekit-{secrets.token_hex(6)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def load(path: str | os.PathLike[str]) -> Trace:
+    """Raises `UnreadableRecording` for a file that is damaged, too large, newer, or something else."""
+    name = os.fspath(path)
+    with open(path, "rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise UnreadableRecording(f"{name} is larger than {MAX_BYTES:,} bytes, the limit for a recording.")
+    try:
+        envelope = msgspec.json.decode(data, type=_Envelope)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UnreadableRecording(f"{name} is damaged or is not a tapekit recording: {error}") from None
+    if envelope.format != FORMAT or envelope.version < 1:
+        raise UnreadableRecording(f"{name} is not a tapekit recording.")
+    if envelope.version > VERSION:
+        raise UnreadableRecording(
+            f"{name} has format version {envelope.version}, and this tapekit reads up to {VERSION}. Upgrade tapekit."
+        )
+    try:
+        trace = msgspec.json.decode(envelope.trace, type=Trace)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UnreadableRecording(f"{name} is damaged: {error}") from None
+    if flaw := next(flaws(trace), None):
+        raise UnreadableRecording(f"{name} is damaged: {flaw}.")
+    return trace
