@@ -24,6 +24,8 @@ class Listener(Protocol):
 
 class _Thread(threading.local):
     listeners: tuple[Listener, ...] = ()
+    """Empty while a handler runs."""
+    recordings = 0
     arguments: tuple[Any, ...] = ()
     """What the caller gave to the fast-path op that is running."""
     substitute: Callable[[tuple[Any, ...]], Any] | None = None

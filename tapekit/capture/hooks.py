@@ -121,6 +121,7 @@ def listen(listener: Listener) -> None:
                 _install()
         context.context().add_op_callback(_op_callback)
         thread.listeners = (*thread.listeners, listener)
+        thread.recordings = len(thread.listeners)
     except BaseException:
         leave(listener)
         raise
@@ -129,6 +130,7 @@ def listen(listener: Listener) -> None:
 def leave(listener: Listener) -> None:
     """Undo `listen`, on the same thread."""
     thread.listeners = tuple(other for other in thread.listeners if other is not listener)
+    thread.recordings = len(thread.listeners)
     if not thread.listeners and _op_callback in context.context().op_callbacks:
         context.context().remove_op_callback(_op_callback)
     with _lock:

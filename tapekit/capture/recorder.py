@@ -14,11 +14,13 @@ class Recorder:
     """Records what TensorFlow does on this thread, between `start` and `stop` or as a context manager.
 
     With `values`, every tensor is summarised for the picture; otherwise only small ones, and all after a failure.
+    A `background` recorder leaves a call that runs inside another recording for that one to report.
     """
 
-    def __init__(self, *, values: bool = False, draws: Draws | None = None) -> None:
+    def __init__(self, *, values: bool = False, draws: Draws | None = None, background: bool = False) -> None:
         self._values = values
         self._draws = draws
+        self._background = background
         self._watcher: Watcher | None = None
         self._trace = Trace()
         self._thread: threading.Thread | None = None
@@ -28,7 +30,7 @@ class Recorder:
         if self._thread is not None:
             raise RuntimeError("This recording has already been started. Make a new one with tapekit.record().")
         self._thread = threading.current_thread()
-        self._watcher = Watcher(values=self._values, draws=self._draws)
+        self._watcher = Watcher(values=self._values, draws=self._draws, background=self._background)
         hooks.listen(self._watcher)
         if self._draws is not None:
             self._outer_substitute, thread.substitute = thread.substitute, self._draws.substitute
@@ -51,10 +53,6 @@ class Recorder:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
-
-    @property
-    def running(self) -> bool:
-        return self._watcher is not None
 
     def trace(self) -> Trace:
         """What has been recorded so far."""

@@ -39,7 +39,7 @@ class Retention:
     def keep(self, call: Call, outcome: Hashable, *, failed: bool) -> bool:
         """Add a finished call to the ledger, or count it as a repeat of one that is there."""
         ledger = self._ledger
-        self._last_call = ledger.next_id()
+        self.pass_over()
         alike = self._alike.get(outcome, [])
         if len(alike) >= ALIKE_CALLS:
             alike[-1].repeats += 1
@@ -52,6 +52,10 @@ class Retention:
         self._kept_until = self._last_call
         self._recent.clear()
         return True
+
+    def pass_over(self) -> None:
+        """A call has ended. Unless it is then kept, its round counts as a repeat."""
+        self._last_call = self._ledger.next_id()
 
     def begin_round(self) -> bool:
         """Call when no tape is recording. It does nothing until the present round has had a call."""

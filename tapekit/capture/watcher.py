@@ -21,7 +21,8 @@ from tapekit.recording import INCOMPLETE, Call, Op, Trace
 
 
 class Watcher:
-    def __init__(self, *, values: bool, draws: Draws | None) -> None:
+    def __init__(self, *, values: bool, draws: Draws | None, background: bool = False) -> None:
+        self._background = background
         self._draws = draws
         self._ledger = ledger = Ledger(Holdings(thumbnails=values))
         self._locator = locator = Locator(ledger)
@@ -83,6 +84,9 @@ class Watcher:
     def take_failures(self) -> Trace | None:
         trace = self.trace() if any(map(has_failed, self._ledger.calls)) else None
         self._retention.forget_calls()
+        if not self._unspent:
+            self._ledger.holdings.summarise()
+            self.release()
         self._locator.forget_frames()
         return trace
 
@@ -136,7 +140,9 @@ class Watcher:
         if fill_in is not None and not self._tapes.open:
             self._retention.begin_round()
         self._compiled.traced(call)
-        if self._retention.keep(call, self._evidence.outcome(call), failed=has_failed(call)):
+        if self._background and thread.recordings > 1:
+            self._retention.pass_over()
+        elif self._retention.keep(call, self._evidence.outcome(call), failed=has_failed(call)):
             self._evidence.gather(call, fill_in)
         tape = self._ledger.tapes.get(call.tape or 0)
         if tape is not None and not tape.persistent:

@@ -8,6 +8,7 @@ from IPython.core.magic import no_var_expand
 from IPython.display import display
 
 if TYPE_CHECKING:
+    from tapekit.ui.always_on import AlwaysOn
     from tapekit.ui.playground import Playground
 
 
@@ -15,6 +16,23 @@ class TapeMagics:
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
         self._playgrounds: dict[str, Playground] = {}
+        self._always_on: AlwaysOn | None = None
+
+    @no_var_expand
+    def tape_line(self, line: str) -> None:
+        """`%tape on` records every cell and speaks only when a gradient fails. `%tape off` ends that."""
+        word = line.partition("#")[0].strip()
+        if word not in ("on", "off", ""):
+            raise UsageError(f"%tape takes `on` or `off`, and got {word!r}. For one cell, start it with %%tape.")
+        if word == "on" and self._always_on is None:
+            from tapekit.ui.always_on import AlwaysOn
+
+            self._always_on = AlwaysOn(self._shell)
+        elif word == "off" and self._always_on is not None:
+            self._always_on.stop()
+            self._always_on = None
+        elif not word:
+            print(f"%tape is {'on' if self._always_on else 'off'}.")
 
     @no_var_expand
     def tape_cell(self, line: str, cell: str) -> None:
@@ -36,4 +54,8 @@ class TapeMagics:
 
 
 def load(ipython: InteractiveShell) -> None:
-    ipython.register_magic_function(TapeMagics(ipython).tape_cell, "cell", "tape")
+    # After `%reload_ext`, a recorder that is on must stay within reach of `%tape off`.
+    known = getattr(ipython.find_line_magic("tape"), "__self__", None)
+    magics = known if isinstance(known, TapeMagics) else TapeMagics(ipython)
+    ipython.register_magic_function(magics.tape_cell, "cell", "tape")
+    ipython.register_magic_function(magics.tape_line, "line", "tape")

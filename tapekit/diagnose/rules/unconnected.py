@@ -168,10 +168,11 @@ def _constant_target(case: Case, source: int, subject: str) -> Explanation | Non
     outer_data = any(value.id < case.sight.entered and value.id not in case.call.targets for value in values)
     if outer_data and case.trace.values[source].variable is None:
         return None
-    target = case.trace.values[case.call.targets[0]]
+    # Under `fit`, Keras finishes the target, and the user's own part of it lies further back.
+    sites = [value.site for value in sorted(values, key=lambda value: value.id) if value.site != case.call.site]
     return Explanation(
         "constant-target",
-        target.site or case.call.site,
+        next(filter(None, reversed(sites)), case.call.site),
         "this depends on no variable and nothing watched",
         f"{case.target} is a first derivative that came out constant, and TensorFlow gives None rather than zero for "
         "its gradient."

@@ -1,0 +1,33 @@
+"""`%tape on`: records every cell, and speaks only when a gradient fails."""
+
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.display import display
+
+from tapekit.capture import Recorder
+from tapekit.diagnose import diagnose
+from tapekit.ui.view import TapeView
+
+
+class AlwaysOn:
+    """One recording spans the cells, since a forward pass may run in one and its gradient in another."""
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._shell = shell
+        self._recorder = Recorder(background=True)
+        self._recorder.start()
+        shell.events.register("post_run_cell", self._after_cell)
+
+    def stop(self) -> None:
+        self._after_cell()
+        self._recorder.stop()
+        self._shell.events.unregister("post_run_cell", self._after_cell)
+
+    def _after_cell(self, _: Any = None) -> None:
+        trace = self._recorder.take_failures()
+        if trace is None:
+            return
+        diagnosis = diagnose(trace)
+        if any(finding.severity == "fault" for finding in diagnosis.findings):
+            display(TapeView(diagnosis))  # type: ignore[no-untyped-call]

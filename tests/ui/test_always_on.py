@@ -1,0 +1,85 @@
+"""`%tape on`, in a real IPython shell."""
+
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.utils.capture import capture_output
+from traitlets.config import Config
+
+from tapekit.capture.dispatch import thread
+
+FORWARD = "with tf.GradientTape() as tape:\n    loss = tf.round(w * 2.0)"
+
+
+@pytest.fixture
+def cell():
+    shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
+
+    def run(text):
+        """What tapekit displayed after the cell."""
+        with capture_output() as captured:
+            run.result = shell.run_cell(text, store_history=True)
+        run.printed = captured.stdout + captured.stderr
+        return "\n".join(output.data["text/plain"] for output in captured.outputs if "text/html" in output.data)
+
+    run("%load_ext tapekit\nimport tensorflow as tf\nw = tf.Variable(1.3)\nold = w * 2.0")
+    run("%tape on")
+    yield run
+    run("%tape off")
+    shell.restore_sys_module_state()
+    InteractiveShell.clear_instance()
+    assert thread.listeners == ()
+
+
+def test_it_is_silent_while_gradients_work_even_with_a_note(cell):
+    assert cell("with tf.GradientTape() as tape:\n    loss = w * tf.ones(3)\ng = tape.gradient(loss, w)") == ""
+    assert cell.printed == ""
+
+
+def test_it_finds_a_cut_made_in_an_earlier_cell(cell):
+    assert cell(FORWARD) == ""
+    said = cell("g = tape.gradient(loss, w)")
+    assert "fault[non-differentiable-op]" in said
+    assert "--> In[3]:2" in said
+    assert cell("1 + 1") == ""
+
+
+def test_it_speaks_each_time_the_cell_runs(cell):
+    for _ in range(5):
+        assert "1 fault in 1 gradient call." in cell(f"{FORWARD}\ng = tape.gradient(loss, w)")
+
+
+def test_it_follows_numpy_data_across_cells(cell):
+    cell("number = (w * 2.0).numpy()")
+    said = cell("with tf.GradientTape() as tape:\n    loss = tf.square(number)\ng = tape.gradient(loss, w)")
+    assert "fault[left-tensorflow]" in said
+    assert "--> In[3]:1" in said
+
+
+def test_a_tensor_from_before_it_was_on_is_just_said_to_be_so(cell):
+    said = cell("with tf.GradientTape() as tape:\n    pass\ng = tape.gradient(old, w)")
+    assert "fault[unknown]" in said
+    assert "`old` was made before recording began." in said
+
+
+def test_the_tapes_exception_stays_and_the_finding_stands_beside_it(cell):
+    said = cell("with tf.GradientTape() as tape:\n    loss = w * w\ntape.gradient(loss, w)\ntape.gradient(loss, w)")
+    assert isinstance(cell.result.error_in_exec, RuntimeError)
+    assert "fault[tape-reused]" in said
+
+
+def test_a_call_inside_another_recording_is_left_to_that_one(cell):
+    body = f"{FORWARD}\ng = tape.gradient(loss, w)".replace("\n", "\n    ")
+    assert cell(f"import tapekit\nwith tapekit.record() as rec:\n    {body}\nassert rec.findings") == ""
+    assert cell.result.success
+
+
+def test_off_ends_it_even_after_a_reload(cell):
+    cell("%tape on\n%reload_ext tapekit\n%tape off")
+    assert cell(f"{FORWARD}\ng = tape.gradient(loss, w)") == ""
+    cell("%tape")
+    assert cell.printed == "%tape is off.\n"
+
+
+def test_another_word_is_refused(cell):
+    cell("%tape start")
+    assert "takes `on` or `off`" in cell.printed
