@@ -11,7 +11,6 @@ from tapekit.capture.frames import caller, locals_of
 from tapekit.capture.holdings import MAX_BYTES
 from tapekit.capture.ledger import Ledger, tensor_in
 from tapekit.capture.locator import Locator
-from tapekit.capture.measure import SMALL
 from tapekit.capture.owners import note_unlisted
 from tapekit.capture.replay import fill_in_values, freeze, replay
 from tapekit.capture.steps import Steps
@@ -61,7 +60,7 @@ class Evidence:
         elif needs_values(call) and (whole := self._composites.vectorised) and whole.op.call == call.id:
             # Its graph still has the backward pass for the first row, from which it was vectorised.
             fill_in_values(whole.graph, freeze(whole.graph, whole.inputs), ledger)
-        up_to = math.inf if needs_values(call) else _SUMMARISED_AFTER_FAILURE if has_failed(call) else SMALL
+        up_to = math.inf if needs_values(call) else _SUMMARISED_AFTER_FAILURE if has_failed(call) else None
         ledger.holdings.summarise(up_to)
         if needs_values(call):
             self._find_culprits(call)

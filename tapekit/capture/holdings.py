@@ -10,6 +10,7 @@ from tapekit.capture.measure import SMALL, number, summarise, to_array
 from tapekit.recording import Number, Value
 
 MAX_BYTES = 512 << 20
+_ROUTINE = 250
 _ITEM_SIZES = {
     **dict.fromkeys(("bool", "int8", "uint8"), 1),
     **dict.fromkeys(("float16", "bfloat16", "int16", "uint16"), 2),
@@ -41,11 +42,18 @@ class Holdings:
         self._held[value.id] = value, tensor, size
         self._bytes += size * item_size
 
-    def summarise(self, up_to: float = SMALL, *, only: Iterable[int] | None = None) -> None:
-        """Give a summary to each held value of at most `up_to` elements, or to all if thumbnails were asked for."""
-        held = self._held
-        for value, tensor, size in held.values() if only is None else (held[key] for key in only if key in held):
-            if value.summary is None and (size <= up_to or self._thumbnails):
+    def summarise(self, up_to: float | None = None) -> None:
+        """Give a summary to each held value of at most `up_to` elements, or to all if thumbnails were asked for.
+
+        Without `up_to` nothing has failed, and only the small values near either end of the step get one.
+        """
+        held = [*self._held.values()]
+        if self._thumbnails:
+            up_to = math.inf
+        elif up_to is None:
+            up_to, held = SMALL, held[:_ROUTINE] + held[_ROUTINE:][-_ROUTINE:]
+        for value, tensor, size in held:
+            if value.summary is None and size <= up_to:
                 value.summary = summarise(tensor, thumbnail=self._thumbnails)
 
     def elements_behind(self, bad: int, inputs: Iterable[int]) -> tuple[Number | None, ...]:

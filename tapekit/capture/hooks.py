@@ -42,6 +42,23 @@ def _record_operation(original: Function) -> Function:
     return disguise(hook, original)
 
 
+def _backward_step(original: Function) -> Function:
+    """It runs once per op, too often for the generators of `around`."""
+
+    def hook(*args: Any) -> Any:
+        notify("step_begins", *args[1:6])
+        try:
+            outgoing = original(*args)
+        except BaseException as error:
+            hide_frame(error)
+            notify("step_ends", None, True)
+            raise
+        notify("step_ends", outgoing, False)
+        return outgoing
+
+    return disguise(hook, original)
+
+
 def _op_callback(
     op_type: str | bytes, inputs: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None
 ) -> Any:
@@ -96,7 +113,7 @@ def _install() -> None:
         hook = wrap(original)
         _installed.append((owner, name, original, hook))
         setattr(owner, name, hook)
-    pywrap_tfe.TFE_Py_RegisterGradientFunction(around("backward_step", backprop._gradient_function))
+    pywrap_tfe.TFE_Py_RegisterGradientFunction(_backward_step(backprop._gradient_function))
     execute.execute = execute.execute_with_callbacks
 
 

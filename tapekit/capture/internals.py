@@ -1,6 +1,7 @@
 """Every private name of TensorFlow that capture relies on, and the probe that checks them."""
 
-import pkgutil
+import functools
+import importlib
 from typing import Any
 
 import tensorflow as tf
@@ -54,10 +55,13 @@ NEEDS = {
 }
 
 
+_import = functools.cache(importlib.import_module)
+
+
 def private(module: str, name: str = "") -> Any:
     """A module under `tensorflow.python`, or a dotted name inside it."""
     try:
-        return pkgutil.resolve_name(f"tensorflow.python.{module}:{name}")
+        return functools.reduce(getattr, filter(None, name.split(".")), _import(f"tensorflow.python.{module}"))
     except (ImportError, AttributeError) as error:
         raise UnsupportedTensorFlow(
             f"TensorFlow {tf.__version__} has no tensorflow.python.{'.'.join(filter(None, [module, name]))}, which "

@@ -24,14 +24,19 @@ def _device_name(full: str) -> str:
     return full.rpartition("device:")[2]
 
 
-def is_variable(thing: Any) -> bool:
+@functools.lru_cache(maxsize=1024)
+def _is_variable_type(kind: type) -> bool:
+    return issubclass(kind, tf.Variable) or hasattr(kind, "_should_act_as_resource_variable")
+
+
+def is_variable(thing: object) -> bool:
     """True of Keras variables too."""
-    return isinstance(thing, tf.Variable) or hasattr(type(thing), "_should_act_as_resource_variable")
+    return _is_variable_type(type(thing))
 
 
 def tensor_in(thing: Any) -> Any:
     """The tensor that stands for `thing` on a tape, or None: a variable's handle, a sparse gradient's values."""
-    if isinstance(thing, tf.Tensor):
+    if thing is None or type(thing) is _EagerTensor or isinstance(thing, tf.Tensor):
         return thing
     if is_variable(thing):
         return thing.handle

@@ -46,14 +46,16 @@ def _thumbnail(array: NDArray[Any]) -> tuple[tuple[Number, ...], ...]:
 
 
 def summarise(tensor: Any, *, thumbnail: bool) -> Summary:
+    if not tensor._shape_tuple() and type(only := tensor._numpy_internal().item()) is float and math.isfinite(only):
+        return Summary(only, only, 0, 0, (only,))
     if _stays_on_device(tensor) and tensor.dtype.is_floating:
         with context.eager_mode(), record.stop_recording(), tf.device(tensor.device):
             low, high = float(tf.reduce_min(tensor)), float(tf.reduce_max(tensor))
             if bool(tf.reduce_all(tf.math.is_finite(tensor))) and not thumbnail:
                 return Summary(low, high)
     array = to_array(tensor)
-    if array.size == 1 and math.isfinite(only := array.item()):
-        return Summary(only, only, 0, 0, (only,))
+    if 0 < array.size <= SMALL and math.isfinite(sum(numbers := tuple(array.ravel().tolist()))):
+        return Summary(min(numbers), max(numbers), 0, 0, numbers)
     finite = array[np.isfinite(array)]
     nans = int(np.isnan(array).sum()) if finite.size < array.size else 0
     summary = Summary(nans=nans, infinities=array.size - finite.size - nans)

@@ -56,8 +56,8 @@ class Operations:
         self._locator = locator
         self._tapes = tapes
 
-    def place(self) -> Place:
-        return self.fixed_place or self._locator.locate()
+    def place(self, op_type: str | None = None) -> Place:
+        return self.fixed_place or self._locator.locate(op_type)
 
     def add(self, op_type: str, inputs: Sequence[Value], outputs: Sequence[Any], place: Place) -> Op:
         """Write an op whose `outputs` are tensors that it has just made."""
@@ -75,7 +75,8 @@ class Operations:
     ) -> Op | None:
         if self.muted:
             return None
-        place = self.place()
+        name = op_type if isinstance(op_type, str) else op_type.decode()
+        place = self.place(name)
         known = self._ledger.by_tensor
         values = [known.get(tensor._id) for tensor in inputs]
         if not all(values):
@@ -85,7 +86,7 @@ class Operations:
                 for value, tensor, argument in zip(values, inputs, given, strict=True)
             ]
         found: list[Any] = values
-        op = self._run(op_type if isinstance(op_type, str) else op_type.decode(), inputs, found, outputs, place)
+        op = self._run(name, inputs, found, outputs, place)
         # On the slow path, the tapes are offered the op only after this callback.
         if arguments:
             self._offer(op, found, attrs)
@@ -107,7 +108,7 @@ class Operations:
 
     def converted(self, tensor: Any, arguments: tuple[Any, ...]) -> None:
         if not self.muted and tensor is not arguments[0]:
-            self._ledger.add(tensor, "imported", None, *self.place())
+            self._ledger.add(tensor, "imported", None, *self.place("Const"))
 
     def variable_accessed(self, _: None, arguments: tuple[Any, ...]) -> None:
         self._tapes.accessed(self._ledger.variable(arguments[0]))

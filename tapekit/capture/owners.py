@@ -1,6 +1,7 @@
 """Finds the weights that an object holds but that its `trainable_variables` leaves out."""
 
 import ast
+import functools
 import sys
 from collections.abc import Iterator
 from types import FrameType
@@ -14,11 +15,17 @@ from tapekit.recording import Call
 from tapekit.source.module import parse
 
 _LISTS = ("trainable_variables", "trainable_weights")
+_PLAIN = frozenset({bool, int, float, str, type(None)})
 
 
-def is_model(thing: Any) -> bool:
+def is_model(thing: object) -> bool:
+    return _is_model_type(type(thing))
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_model_type(kind: type) -> bool:
     keras = sys.modules.get("keras")
-    return issubclass(type(thing), (tf.Module, keras.Layer) if keras else tf.Module)
+    return issubclass(kind, (tf.Module, keras.Layer) if keras else tf.Module)
 
 
 def _look_up(node: ast.expr, frame: FrameType) -> Any:
@@ -46,7 +53,7 @@ def _variables(owner: Any) -> Iterator[Any]:
         thing = waiting.pop()
         parts = vars(thing).values() if is_model(thing) else thing.values() if isinstance(thing, dict) else thing
         for part in parts:
-            if id(part) not in seen:
+            if type(part) not in _PLAIN and id(part) not in seen:
                 seen.add(id(part))
                 if is_variable(part):
                     yield part

@@ -22,16 +22,24 @@ class Steps:
         self._weigh = weigh
         self._weighed: set[int] = set()
         self._graph_incoming: list[Any] = []
+        self._running: list[tuple[Step | None, int | None]] = []
+        """Each step in progress, with the op whose step it interrupted."""
 
     def begin(self, call: Call | None) -> None:
         self.call = call
         self._weighed = set()
 
-    def backward_step(self, arguments: tuple[Any, ...], _: dict[str, Any]) -> Around:
-        _, attrs, _, inputs, outputs, incoming = arguments[:6]
+    def step_begins(self, attrs: object, _: int, inputs: Any, outputs: Any, incoming: Any) -> None:
+        self._push(self._op_of(attrs), incoming)
         if self._weigh and self.call is not None:
             self._add_weight(self.call, [*(inputs or ()), *(outputs or ())])
-        return self._step(self._op_of(attrs), incoming)
+
+    def step_ends(self, outgoing: Any, raised: bool) -> None:
+        step, self._operations.forward = self._running.pop()
+        if step is not None and raised:
+            step.raised = True
+        elif step is not None:
+            step.outgoing = self._ids(outgoing if isinstance(outgoing, list | tuple) else [outgoing])
 
     def own_backward_step(self, token: object, incoming: tuple[Any, ...], _: dict[str, Any]) -> Around:
         op = self._op_of(token)
@@ -59,20 +67,19 @@ class Steps:
         return entry[0] if entry else None
 
     def _step(self, op: Op | None, incoming: Iterable[Any]) -> Around:
+        self._push(op, incoming)
+        outcome = yield
+        self.step_ends(outcome.result, outcome.error is not None)
+
+    def _push(self, op: Op | None, incoming: Iterable[Any]) -> None:
         operations = self._operations
         if op is None or self.call is None or operations.muted:
-            yield
+            self._running.append((None, operations.forward))
             return
         step = Step(self._ledger.next_id(), op.id, self._ids(incoming))
         self.call.steps.append(step)
-        outer, operations.forward = operations.forward, op.id
-        try:
-            outcome = yield
-        finally:
-            operations.forward = outer
-        step.raised = outcome.error is not None
-        result = outcome.result
-        step.outgoing = self._ids(result if isinstance(result, list | tuple) else [result] * (not step.raised))
+        self._running.append((step, operations.forward))
+        operations.forward = op.id
 
     def _ids(self, gradients: Iterable[Any]) -> tuple[int | None, ...]:
         value_of = self._ledger.value_of

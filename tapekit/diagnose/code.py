@@ -1,7 +1,7 @@
 """The source text behind a trace's sites."""
 
 import ast
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from tapekit.recording import Call, Site, Trace
 from tapekit.source.flow import Flow
@@ -18,17 +18,22 @@ def shorten(text: str, length: int = 48) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+@lru_cache(maxsize=4)
+def _flow(files: tuple[tuple[str, str], ...]) -> Flow:
+    return Flow({file: parse(text) for file, text in files})
+
+
 class Code:
     def __init__(self, trace: Trace) -> None:
         self._files = trace.files
         self._nodes: dict[Site, ast.expr | ast.stmt | None] = {}
 
     def module(self, file: str) -> Module:
-        return parse(self._files.get(file, ""))
+        return self.flow.modules.get(file) or parse("")
 
     @cached_property
     def flow(self) -> Flow:
-        return Flow({file: self.module(file) for file in self._files})
+        return _flow(tuple(self._files.items()))
 
     def node(self, site: Site | None) -> ast.expr | ast.stmt | None:
         """The expression that ran there, or the statement if only the line is known."""

@@ -23,6 +23,10 @@ STEP_FUNCTIONS = frozenset({"Round", "Rint", "Floor", "Ceil", "FloorDiv", "Trunc
 NUMPY_FUNCTIONS = ("PyFunc", "PyFuncStateless")
 
 
+_STOPS = ("StopGradient", "PreventGradient")
+_UNUSUAL = SHAPE_ONLY | STEP_FUNCTIONS | {*NUMPY_FUNCTIONS, *_STOPS, "IdentityN"}
+
+
 class Edge(NamedTuple):
     """The value `start` went into making `end`."""
 
@@ -61,6 +65,13 @@ class Graph:
                     found.add(edge.start)
                     waiting.append(edge.start)
         return found
+
+    def is_ordinary(self, op: Op) -> bool:
+        """Whether a gradient can pass from the op's one output to every input. It spares making the edges."""
+        if op.derivative != "registered" or op.type in _UNUSUAL or op.body or op.within or len(op.outputs) != 1:
+            return False
+        made = self.trace.values[op.outputs[0]]
+        return made.variable is None and made.dtype.startswith("float")
 
     def identity(self, key: int) -> int:
         """The same for every version of one variable, as it is to a tape."""
@@ -103,7 +114,7 @@ class Graph:
             return "dataset"
         if made.variable is not None and made.variable != made.id:
             return None if given.variable == made.variable else "write"
-        if op.type in ("StopGradient", "PreventGradient"):
+        if op.type in _STOPS:
             return "stop"
         if op.type in NUMPY_FUNCTIONS:
             return "trip"

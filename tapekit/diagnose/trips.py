@@ -56,11 +56,14 @@ class Trips:
     def into(self, value: Value) -> list[Trip]:
         """The values that an imported one was computed from."""
         node = self._code.node(value.site)
-        if value.site is None or node is None or self._is_literal(value, node):
+        if value.site is None or node is None:
             return []
         if value.site not in self._leads:
             self._leads[value.site] = list(self._follow(Expression(value.site.file, node)))
-        found = [trip for lead in self._leads[value.site] for trip in self._confirm(lead, value)]
+        leads = self._leads[value.site]
+        if not (leads or self._exits_by_numbers) or self._is_literal(value, node):
+            return []
+        found = [trip for lead in leads for trip in self._confirm(lead, value)]
         return list(dict.fromkeys(found)) or self._same_numbers(value)
 
     def _same_numbers(self, imported: Value) -> list[Trip]:
@@ -100,8 +103,7 @@ class Trips:
                     waiting.append(following)
 
     def _is_tensor(self, expression: Expression) -> bool:
-        made = self._made.get(expression.node, ())
-        return any(value.kind == "result" or not isinstance(expression.node, ast.stmt) for value in made)
+        return expression.node in self._made
 
     def _takes_out(self, expression: Expression) -> bool:
         """Whether a tensor that is given to this call may come out as plain data."""
@@ -184,10 +186,13 @@ class Trips:
     @cached_property
     def _made(self) -> dict[ast.AST, list[Value]]:
         """What each expression made, leaving out the operands that an op converted."""
-        found: dict[ast.AST, list[Value]] = defaultdict(list)
+        by_site: dict[Site | None, list[Value]] = defaultdict(list)
         for value in self._trace.values.values():
-            if (node := self._code.node(value.site)) is not None:
-                found[node].append(value)
+            by_site[value.site].append(value)
+        found: dict[ast.AST, list[Value]] = defaultdict(list)
+        for site, made in by_site.items():
+            if (node := self._code.node(site)) is not None:
+                found[node] = sorted([*found[node], *made], key=lambda value: value.id) if node in found else made
         return {key: [each for each in made if each.kind != "imported"] or made for key, made in found.items()}
 
     @cached_property

@@ -35,7 +35,7 @@ class Flow:
     """Global names are shared between the files, as they are between the cells of a notebook."""
 
     def __init__(self, modules: Mapping[str, Module]) -> None:
-        self._modules = modules
+        self.modules = modules
         self._writes: defaultdict[tuple[ast.AST | None, str], list[tuple[Expression, int | None]]] = defaultdict(list)
         """What is stored under each name of each function, with the position if it is unpacked. Attributes go by
         `.name`, whatever object they are on."""
@@ -57,7 +57,7 @@ class Flow:
                 self._index(file, node)
 
     def function_of(self, expression: Expression) -> _Function | None:
-        around = self._modules[expression.file].ancestors(expression.node)
+        around = self.modules[expression.file].ancestors(expression.node)
         return next((node for node in around if isinstance(node, _Function)), None)
 
     def library_of(self, node: ast.expr) -> str | None:
@@ -120,7 +120,7 @@ class Flow:
                     yield Expression(file, result)
 
     def _passed(self, file: str, function: _Function, parameter: str) -> Iterator[Expression]:
-        holder = self._modules[file].parent(function)
+        holder = self.modules[file].parent(function)
         name = function.name if not isinstance(function, ast.Lambda) else self._lambda_name(holder)
         position = _parameters(function).index(parameter)
         if isinstance(holder, ast.ClassDef):
@@ -142,7 +142,7 @@ class Flow:
             return None, f".{node.attr}"
         if not isinstance(node, ast.Name):
             return None
-        owners = (each for each in self._modules[file].ancestors(node) if (each, node.id) in self._bound)
+        owners = (each for each in self.modules[file].ancestors(node) if (each, node.id) in self._bound)
         return next(owners, None), node.id
 
     def _index(self, file: str, node: ast.AST) -> None:
@@ -161,7 +161,7 @@ class Flow:
             self._store(file, node.target, node.iter)
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             self._functions[node.name].append(Expression(file, node))
-        elif isinstance(node, ast.Lambda) and (name := self._lambda_name(self._modules[file].parent(node))):
+        elif isinstance(node, ast.Lambda) and (name := self._lambda_name(self.modules[file].parent(node))):
             self._functions[name].append(Expression(file, node))
         elif isinstance(node, ast.Call):
             self._calls[_last_name(node.func) or ""].append(Expression(file, node))

@@ -19,13 +19,18 @@ def cut_routes(case: Case, sources: list[int]) -> dict[int, Route]:
     carried, frontier = set(case.call.targets), list[Edge]()
     waiting = list(carried)
     while waiting:
-        key = waiting.pop()
-        for edge in case.graph.into(key) if case.trace.values[key].variable is None else ():
-            if case.sight.cut(edge):
-                frontier.append(edge)
-            elif edge.start not in carried:
-                carried.add(edge.start)
-                waiting.append(edge.start)
+        value = case.trace.values[waiting.pop()]
+        op = case.trace.ops.get(value.op or 0)
+        if op is not None and case.graph.is_ordinary(op) and case.sight.holds(op):
+            starts = op.inputs
+        else:
+            edges = case.graph.into(value.id) if value.variable is None else []
+            frontier += filter(case.sight.cut, edges)
+            starts = tuple(edge.start for edge in edges if not case.sight.cut(edge))
+        for start in starts:
+            if start not in carried:
+                carried.add(start)
+                waiting.append(start)
     routes = Routes(case.sight, [], first=[edge for edge in frontier if edge.barrier != "custom"])
     found = {source: routes.of(source) for source in sources}
     return {source: route for source, route in found.items() if route and _is_worth_telling(case, route)}
@@ -85,9 +90,9 @@ def _summed_target(case: Case) -> Iterator[tuple[str, Explanation]]:
 
 
 def _broadcast(case: Case) -> Iterator[tuple[str, Explanation]]:
-    for key in sorted(case.upstream):
-        shape, op = case.trace.values[key].shape, case.maker(key)
-        if not shape or len(shape) != 2 or shape[0] != shape[1] or op is None or op.type not in _ELEMENTWISE or op.call:
+    for op in case.trace.ops.values():
+        shape = case.trace.values[op.outputs[0]].shape if op.type in _ELEMENTWISE and not op.call else None
+        if not shape or len(shape) != 2 or shape[0] != shape[1] or op.outputs[0] not in case.upstream:
             continue
         by_shape = {case.trace.values[each].shape: each for each in op.inputs}
         column, row = by_shape.get((shape[0], 1)), by_shape.get((shape[0],))
