@@ -25,7 +25,8 @@ function make(tag, properties) {
  * @param {string} text
  */
 function type(area, text) {
-  if (!document.execCommand("insertText", false, text)) {
+  if (!text && area.selectionStart === area.selectionEnd) return;
+  if (!document.execCommand(text ? "insertText" : "delete", false, text)) {
     area.setRangeText(text, area.selectionStart, area.selectionEnd, "end");
   }
 }

@@ -95,8 +95,10 @@ export class Explorer {
   show(overview, sheet) {
     this.#turn += 1;
     this.#overview = overview;
-    const options = overview.calls.map(({ id, label, line, status, times }) => {
-      const text = `${SIGNS[status]} ${label}${line ? ` · line ${line}` : ""}${times > 1 ? ` · × ${times}` : ""}`;
+    const options = overview.calls.map(({ id, label, line, status, times }, place) => {
+      const rank = overview.calls.slice(0, place).filter((each) => each.label === label && each.line === line).length;
+      const which = times > 1 ? ` · calls ${rank + 1}–${rank + times}` : rank ? ` · call ${rank + 1}` : "";
+      const text = `${SIGNS[status]} ${label}${line ? ` · line ${line}` : ""}${which}`;
       return element("option", { value: String(id) }, text);
     });
     fill(this.#calls, ...options);
@@ -136,7 +138,7 @@ export class Explorer {
   #standingFor(key) {
     const { details, groups, focus } = this.#picture;
     if (key in details || key in groups) return key;
-    const inside = Object.keys(details).findLast((each) => details[each].statement === key);
+    const inside = Object.keys(details).findLast((each) => details[each].holder === key);
     return inside ?? focus;
   }
 
@@ -153,12 +155,12 @@ export class Explorer {
     this.#listing.point(site ?? found?.site);
     if (key === undefined) return this.#inspector.show("", []);
     const call = found?.call;
-    const statement = found?.statement;
+    const holder = found?.holder;
     let action;
     if (call !== undefined) action = button("Show this tape", () => this.#load(call, null));
     else if (key in groups) action = button("Close", () => this.#fold(key));
     else if (this.#canvas.opens(key)) action = button("Open", () => this.#fold(key));
-    else if (statement) action = button("Fold this line", () => this.#fold(statement));
+    else if (holder) action = button("Fold up", () => this.#fold(holder));
     this.#inspector.show(found?.title ?? groups[key] ?? "", found?.facts ?? [], action);
   }
 
@@ -179,8 +181,7 @@ export class Explorer {
 
   /** @param {string} group */
   #fold(group) {
-    const { call, opened } = this.#picture;
-    const { parents } = this.#sheet.outline;
+    const { call, opened, parents } = this.#picture;
     /** @param {string} key */
     const liesOutside = (key) => {
       while (key && key !== group) key = parents[key];

@@ -24,6 +24,8 @@ export class Listing {
   /** @type {Site | undefined} */
   #site;
   #line = 0;
+  /** The file of the call on view, which needs no heading. */
+  #home = "";
   #select;
   #resizes = new ResizeObserver(() => this.#scroll());
 
@@ -66,19 +68,21 @@ export class Listing {
       }
     }
     this.#site = undefined;
+    const files = Object.keys(overview.files);
+    this.#home = picture.moments.at(-1)?.site?.[0] ?? (files.includes("cell") ? "cell" : (files[0] ?? ""));
   }
 
   /** @param {Site | undefined} site */
   point(site) {
     const files = this.#overview?.files ?? {};
-    const file = site?.[0] ?? this.#site?.[0] ?? (Object.hasOwn(files, "cell") ? "cell" : Object.keys(files)[0]);
+    const file = site?.[0] ?? this.#site?.[0] ?? this.#home;
     this.#site = site ?? [file, 0, 0, null, null];
     this.#line = this.#site[1];
     const lines = Object.hasOwn(files, file) ? files[file].trimEnd().split("\n") : [];
     const first = Math.max(1, this.#line - REACH);
     const rows = lines.slice(first - 1, this.#line + REACH).map((text, at) => this.#row(file, first + at, text));
     fill(this.#lines, ...rows, !lines.join("") && element("p", { class: "tk-empty" }, "No source text was recorded."));
-    this.#name.textContent = Object.keys(files).length > 1 ? (file.split(/[\\/]/).at(-1) ?? file) : "";
+    this.#name.textContent = file !== this.#home ? (file.split(/[\\/]/).at(-1) ?? file) : "";
     this.#lines.ariaLabel = "Code. The up and down keys select the nodes of a line.";
     this.#scroll();
   }

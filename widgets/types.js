@@ -15,7 +15,7 @@
  * @property {Site} [site]
  * @property {[string, number][]} [lines]
  * @property {number} [call]
- * @property {string} [statement]
+ * @property {string} [holder]
  */
 
 /**
@@ -32,6 +32,7 @@
  * @typedef {object} Picture
  * @property {number} call
  * @property {string[]} opened
+ * @property {Record<string, string>} parents
  * @property {string} headline
  * @property {string} svg
  * @property {string} dot

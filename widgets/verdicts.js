@@ -74,7 +74,7 @@ function explained(verdict, page) {
     verdict.message,
     element("p", {}, ...prose(verdict.reason)),
     ...verdict.related.map((text) => element("p", { class: "tk-related" }, ...prose(text))),
-    element("p", {}, element("b", {}, "Fix: "), ...prose(verdict.fix), " ", page && more),
+    element("p", {}, element("b", {}, "Fix: "), ...prose(verdict.fix), page && " · ", page && more),
     manual,
   );
 }

@@ -1,20 +1,24 @@
 """The words on each node and frame."""
 
+import ast
 from collections import Counter
 from typing import Literal, NamedTuple
 
 from tapekit.draw import numbers
+from tapekit.draw.abbreviate import abbreviate
 from tapekit.draw.metrics import clip
 from tapekit.draw.parts import Part
 from tapekit.draw.subject import Subject
 from tapekit.draw.tree import Item
+from tapekit.recording import Status
 
 Tone = Literal["title", "text", "gradient", "fault", "note", "device"]
 
 _STATEMENT = 16
 """The longest assignment that is written out in full."""
 _TITLE = 26
-_RESULTS = {"none": "None", "nan": "NaN", "zero": "zero", "unchecked": "not checked"}
+_EXPRESSION = 20
+_RESULTS: dict[Status, str] = {"none": "None", "nan": "NaN", "zero": "zero", "unchecked": "not checked"}
 
 
 class Line(NamedTuple):
@@ -26,16 +30,35 @@ def name(subject: Subject, item: Item) -> str:
     """What to call an item in a sentence."""
     if item.kind == "run" and not item.title:
         return _span(subject, item)
-    if item.title and item.kind != "function":
+    if item.title and item.kind != "function" and not _is_called_by_user(item):
         return item.title
-    key = subject.parts.face(subject.last(item)).id
-    if item.kind == "value" and item.parent is not None and item.parent.is_detail:
-        part = item.parts[0]
-        if part.first.variable is not None:
-            return subject.names.of(key).rpartition("/")[2]
-        if part.op is not None and not subject.names.given(key):
-            return part.op.name or part.op.type
-    return subject.names.given(key) or item.title or subject.names.of(key)
+    part = subject.last(item)
+    value, names = subject.parts.face(part), subject.names
+    is_inner = item.parent is not None and item.parent.is_detail
+    if value.variable is not None and is_inner:
+        return names.of(value.id).rpartition("/")[2]
+    if known := names.given(value.id) or item.title:
+        return known
+    if part.op is not None and is_inner:
+        return part.op.name or part.op.type
+    if part.op is None and value.variable is None and item.parent is not None and item.parent.kind == "layer":
+        return "data"
+    written = names.of(value.id)
+    node = subject.diagnosis.code.node(value.site)
+    is_own = item.kind != "backward" and part.op is not None and part.op.call is None and not _lies_in_layer(item)
+    if isinstance(node, ast.expr) and (is_own or names.expression(value.id)):
+        is_whole = len(written) <= _EXPRESSION and names.expression(value.id)
+        return written if is_whole else abbreviate(node, _EXPRESSION) or written
+    return written
+
+
+def _lies_in_layer(item: Item) -> bool:
+    return any(group.kind == "layer" for group in item.ancestors())
+
+
+def _is_called_by_user(item: Item) -> bool:
+    """A layer inside a model goes by its own name, and one that the user calls by that of its result."""
+    return item.kind == "layer" and not _lies_in_layer(item)
 
 
 def _span(subject: Subject, run: Item) -> str:
@@ -49,7 +72,7 @@ def _span(subject: Subject, run: Item) -> str:
         return f"passes {first.title.removeprefix('pass ')}–{last.title.removeprefix('pass ')}"
     start, end = name(subject, first), name(subject, last)
     stem = start[: start.rfind("_", 0, _shared_length(start, end)) + 1]
-    return start if first is last else f"{clip(start, 22)} … {clip(end.removeprefix(stem), 14)}"
+    return start if start == end else f"{clip(start, 22)} … {clip(end.removeprefix(stem), 14)}"
 
 
 def _shared_length(one: str, other: str) -> int:
@@ -63,8 +86,16 @@ def title(subject: Subject, item: Item) -> str:
     part = subject.last(item)
     expression = subject.names.expression(subject.parts.face(part).id) if part not in subject.tree.inputs else None
     statement = f"{text} = {expression}"
-    if expression and expression != text and not item.title and len(statement) <= _STATEMENT:
+    if (
+        expression
+        and subject.names.given(subject.parts.face(part).id)
+        and expression != text
+        and not item.title
+        and len(statement) <= _STATEMENT
+    ):
         return statement
+    if len(text) > _TITLE and part.first.variable is not None:
+        text = "/".join(text.split("/")[-2:])
     return clip(text, _TITLE)
 
 
@@ -75,8 +106,10 @@ def frame(subject: Subject, group: Item) -> str:
         return f"{clip(group.title, _TITLE)} × {_passes(group):,}"
     if group.kind == "backward":
         return group.detail
-    text = clip(group.title or name(subject, group), 2 * _TITLE)
-    return f"{text} · {group.detail}" if group.kind == "layer" or group.detail == "tf.function" else text
+    called = name(subject, group)
+    text = clip(f"{called} = {group.title}" if group.title and called != group.title else called, 2 * _TITLE)
+    is_telling = group.detail.lower() not in ("", "function", "functional", "backward step")
+    return f"{text} · {group.detail}" if is_telling and not group.title.startswith(group.detail.lower()) else text
 
 
 def tape(subject: Subject, key: int) -> str:
@@ -93,6 +126,16 @@ def _passes(group: Item) -> int:
     return found
 
 
+def _layers(group: Item) -> int:
+    found, waiting = 0, list(group.children)
+    while waiting:
+        item = waiting.pop()
+        is_layer = item.kind == "layer" and item.is_detail
+        found += is_layer
+        waiting += () if is_layer else item.children
+    return found
+
+
 def kind(subject: Subject, item: Item) -> str:
     """The op, the layer's class, or how much is folded away."""
     part = subject.last(item)
@@ -102,7 +145,7 @@ def kind(subject: Subject, item: Item) -> str:
         return item.detail
     if item.kind in ("loop", "run") and (passes := _passes(item)):
         return f"× {passes:,}"
-    if item.kind == "run" and (layers := sum(each.kind == "layer" and each.is_detail for each in item.walk())):
+    if item.kind == "run" and (layers := _layers(item)):
         return numbers.count(layers, "layer")
     if item.kind == "backward":
         return item.detail
@@ -110,7 +153,7 @@ def kind(subject: Subject, item: Item) -> str:
         ops = sum(each not in subject.tree.inputs for each in item.parts)
         return numbers.count(ops, "op") if ops else numbers.count(len(item.parts), "input")
     if part.op is not None:
-        return part.op.name or part.op.type
+        return "assigned" if part.first.variable else part.op.name or part.op.type
     return "variable" if part.first.variable else "constant" if part.first.kind == "imported" else "tensor"
 
 
@@ -141,9 +184,12 @@ def result(subject: Subject, item: Item) -> Line | None:
     if results and (len(results) > 1 or part not in subject.sources):
         statuses = Counter(each.status for each in results)
         worst = next((status for status in _RESULTS if statuses[status]), None)
-        total = numbers.count(len(results), "weight" if item.kind != "loop" else "source")
+        total = numbers.count(
+            len(results),
+            "weight" if all(each.first.variable for each in item.parts if each in subject.sources) else "source",
+        )
         if worst is None:
-            return Line(f"∂ for {total}", "gradient")
+            return Line(f"∂ reaches {total}", "gradient")
         some = "" if statuses[worst] == len(results) else f"{statuses[worst]} of "
         return Line(f"∂ {_RESULTS[worst]} for {some}{total}", _tone(worst))
     if results and results[0].status == "none":

@@ -43,8 +43,8 @@ class Details(Struct, omit_defaults=True):
     """The lines of code that select it."""
     call: int | None = None
     """For another tape, the id of a call that shows what it holds."""
-    statement: str | None = None
-    """The open statement that it is part of, which has no frame to close it by."""
+    holder: str | None = None
+    """The open group that it lies in, if that has no frame to close it by."""
 
 
 def tensor(label: str, value: Value, summary: Summary | None, *extra: str) -> Fact:
@@ -95,8 +95,8 @@ def of_node(stage: Stage, item: Item) -> Details:
     facts += [Fact("", f"and {numbers.count(len(inner) - 4, 'more source')}")] if len(inner) > 4 else []
     sites = {site, *(subject.tree.leaf[each].site for each in item.parts if each not in subject.tree.inputs)}
     lines = sorted({(each.file, line) for each in sites if each for line in (each.line, each.end_line)})
-    statement = item.parent.key if item.parent is not None and item.parent.kind == "line" else None
-    return Details(captions.name(subject, item), facts, site, lines, statement=statement)
+    holder = item.parent.key if item.parent is not None and item.parent.is_plain else None
+    return Details(captions.name(subject, item), facts, site, lines, holder=holder)
 
 
 def _short_name(subject: Subject, part: Part) -> str:
@@ -133,10 +133,11 @@ def _reason(stage: Stage, part: Part) -> str:
         return "no, it was not read while the tape was recording" if automatic else "no, it was not watched"
     edges = subject.extent.edges[part.first.id]
     if part.op is not None and subject.holds(part.op):
-        start = next((edge.start for edge in edges if edge.start in subject.parts.of and subject.knows(edge.start)), 0)
-        because = (
-            f", because `{captions.name(subject, subject.tree.leaf[subject.parts.of[start]])}` is" if start else ""
-        )
+        starts = (subject.parts.of.get(edge.start) for edge in edges if subject.knows(edge.start))
+        start = next(filter(None, starts), None)
+        because = f", because `{captions.name(subject, stage.item_of[start])}` is" if start else ""
+        if start and stage.item_of[start] is stage.item_of[part]:
+            because = ""
         return f"yes{because}{_others(subject, part.op)}"
     if barrier := next((_BARRIERS[edge.barrier] for edge in edges if edge.barrier in _BARRIERS), None):
         return f"no, {barrier}"

@@ -57,13 +57,15 @@ def digraph(scene: Scene) -> graphviz.Digraph:
             around[-1].subgraph(inner)
         elif key in scene.nodes:
             _add_node(around[-1], scene.nodes[key])
+        elif scene.placeholder is not None and key == scene.placeholder.key:
+            around[-1].node(key, _label(Line(scene.placeholder.above)), shape="plaintext")
     for arrow in scene.arrows.values():
         colour, label = palette.of_arrow(arrow), None
         is_cut = colour in ("fault", "note")
         if arrow.mark is not None:
             above, below = sizes.mark_lines(arrow.mark)
             label = _label(Line("✕ " * (above.tone != "device") + above.text, above.tone), below)
-        style = "dashed" if is_cut or not arrow.is_held else "solid"
+        style = "dotted" if not arrow.is_data else "dashed" if is_cut or not arrow.is_held else "solid"
         graph.edge(
             arrow.start, arrow.end, label, color=COLOURS[colour], style=style, penwidth="2.4" if is_cut else "1.4"
         )

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from tapekit.diagnose.finding import Finding
 from tapekit.diagnose.graph import Edge
+from tapekit.diagnose.names import Names
 from tapekit.diagnose.sight import Sight
 from tapekit.recording import Op
 
@@ -27,9 +28,10 @@ def _closure(start: Iterable[int], neighbours: Callable[[int], Iterable[int]]) -
 
 
 class Extent:
-    def __init__(self, sight: Sight, findings: list[Finding]) -> None:
+    def __init__(self, sight: Sight, names: Names, findings: list[Finding]) -> None:
         self._sight, self._graph, self._trace = sight, sight.graph, sight.graph.trace
-        call = sight.call
+        self._names, call = names, sight.call
+        self._chosen: dict[int, list[Edge]] = {}
         self._legs = {leg for finding in findings for leg in pairwise(finding.evidence.path)}
         self.essential = {*call.targets, *call.sources, *(key for each in findings for key in each.evidence.path)}
         """The values that the call or its findings speak of."""
@@ -41,6 +43,7 @@ class Extent:
         seeds = self.essential | set(sight.watches)
         self.edges = self._gather(ends, seeds)
         """For each value in the picture, the edges into it that are drawn."""
+        self.essential.update(self._differentiated())
         reached = {self._graph.identity(key) for key in self.edges}
         stray = [key for key in call.sources if self._graph.identity(key) not in reached]
         if rest := {*self._made_from(stray), *(key for key in self.essential - set(self.edges) if key not in stray)}:
@@ -51,9 +54,15 @@ class Extent:
         op = self._trace.ops.get(self._trace.values[key].op or 0)
         return self._graph.outermost(op).id if op else key
 
+    def _differentiated(self) -> list[int]:
+        """The targets of inner tapes. A derivative is seldom computed from its target, but is hard to read alone."""
+        ops = (self._trace.ops.get(self._trace.values[key].op or 0) for key, edges in self.edges.items() if edges)
+        inner = {op.call for op in ops if op is not None}
+        return [key for call in self._trace.calls if call.id in inner for key in call.targets]
+
     def _line(self, key: int) -> tuple[str, int] | None:
         site = self._trace.values[key].site
-        return site and (site.file, site.line)
+        return (site.file, site.line) if site else None
 
     def _recorded(self) -> list[int]:
         """With no target to work back from, the picture shows what ran under the tape."""
@@ -67,11 +76,11 @@ class Extent:
         call, value = self._sight.call, self._trace.values[key]
         if not value.device and all(self._trace.values[each].device for each in (*call.targets, *call.sources)):
             return False
-        if self._sight.tape is not None:
-            op = self._trace.ops.get(value.op or 0)
-            if op is not None and self._sight.tape.id in op.tapes:
-                return True
-        return value.name is not None or bool(call.targets)
+        op = self._trace.ops.get(value.op or 0)
+        if call.targets or (op is not None and call.tape in op.tapes):
+            return True
+        is_stored = any(self._trace.values[edge.end].variable for edge in self._graph.out_of(key))
+        return not is_stored and self._names.given(key) is not None
 
     def _made_from(self, sources: list[int]) -> set[int]:
         values, graph, call = self._trace.values, self._graph, self._sight.call
@@ -90,10 +99,19 @@ class Extent:
         return _closure([*sources, *(key for key in versions if key < call.id)], following)
 
     def _into(self, key: int) -> list[Edge]:
-        edges = self._graph.into(key)
-        if self._trace.values[key].variable is None:
+        if key not in self._chosen:
+            self._chosen[key] = self._choose(key)
+        return self._chosen[key]
+
+    def _choose(self, key: int) -> list[Edge]:
+        """Some edges are drawn only as evidence: writes, a custom gradient's body, and trips while tracing."""
+        edges, value = self._graph.into(key), self._trace.values[key]
+        if any((edge.start, key) in self._legs for edge in edges):
             return edges
-        return edges if any((edge.start, key) in self._legs for edge in edges) else []
+        if value.variable is not None or (value.kind == "imported" and not value.device):
+            return []
+        op = self._trace.ops.get(value.op or 0)
+        return edges if op is None or passes_through(op) else [edge for edge in edges if edge.barrier != "custom"]
 
     def _gather(self, ends: Iterable[int], seeds: set[int]) -> dict[int, list[Edge]]:
         """Work from before the tape is followed only where it stems from one of `seeds`."""

@@ -1,6 +1,6 @@
 """Chooses which groups are open."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable
 
 from tapekit.draw.parts import Part
@@ -11,8 +11,19 @@ FIRST_VIEW = 30
 """A first view opens groups of its own accord up to this many nodes."""
 NODE_LIMIT = 300
 """No picture with more nodes is laid out."""
-_COLUMNS = {"layer": 18, "function": 10, "loop": 8, "pass": 8, "line": 6}
-"""How long the longest chain may grow by opening each kind of group, in order of preference."""
+_ROOM = {
+    "neighbours": (FIRST_VIEW, 20, 12),
+    "layer": (FIRST_VIEW, 18, 5),
+    "calls": (18, 9, 3),
+    "function": (18, 8, 3),
+    "loop": (14, 8, 3),
+    "pass": (14, 8, 3),
+    "line": (14, 7, 3),
+}
+"""The nodes, columns and long arrows up to which each kind of group is opened, in order of preference."""
+_TALLEST_COLUMN = 8
+_FORCED_NODES = 100
+_ONE_BY_ONE = 20
 
 
 def visible(root: Item, opened: set[Item]) -> list[Item]:
@@ -35,7 +46,7 @@ def first_view(subject: Subject) -> set[Item]:
     """Opens the way to each cut, and then all groups of a kind at a time while the picture stays small."""
     root = subject.tree.root
     opened = with_ancestors(subject.forced) | {item for item in subject.pinned if item.kind == "run"}
-    if len(visible(root, opened)) > NODE_LIMIT:
+    if len(visible(root, opened)) > _FORCED_NODES:
         return set()
     links = {(subject.parts.of[edge.start], subject.parts.of[edge.end]) for edge in subject.parts.edges}
     refused: set[Item] = set()
@@ -44,22 +55,37 @@ def first_view(subject: Subject) -> set[Item]:
         if len(closed) == 1 and closed == visible(root, opened) and not closed[0].is_detail:
             opened.add(closed[0])
             continue
-        wanted = [item for item in closed if item.kind in _COLUMNS and not item.is_detail]
+        wanted = {item: appeal for item in closed if (appeal := _appeal(item)) in _ROOM and not item.is_detail}
         if not wanted:
             return opened
-        kind = min((item.kind for item in wanted), key=list(_COLUMNS).index)
-        batch = {item for item in wanted if item.kind == kind}
-        nodes = visible(root, opened | batch)
-        if len(nodes) <= FIRST_VIEW and _columns(nodes, links) <= _COLUMNS[kind]:
-            opened |= batch
-        else:
-            refused |= batch
+        kind = min(wanted.values(), key=list(_ROOM).index)
+        batch = [item for item in wanted if wanted[item] == kind]
+        # Layers and passes open together or not at all, and so do the runs of one statement in a loop.
+        if kind in ("line", "calls") and len(batch) <= _ONE_BY_ONE:
+            batch = [item for item in batch if item.site == batch[0].site]
+        elif kind == "neighbours":
+            batch = [min(batch, key=lambda item: len(item.children))]
+        needs = _needs(visible(root, opened.union(batch)), links)
+        fits = all(need <= room for need, room in zip(needs, (*_ROOM[kind], _TALLEST_COLUMN), strict=True))
+        (opened if fits else refused).update(batch)
 
 
-def _columns(nodes: list[Item], links: set[tuple[Part, Part]]) -> int:
+def _appeal(group: Item) -> str:
+    """A statement that calls a model stands in the way of its layers."""
+    if group.kind == "line" and any(item.kind == "layer" for item in group.walk()):
+        return "calls"
+    return "neighbours" if group.kind == "run" and group.is_plain else group.kind
+
+
+def _needs(nodes: list[Item], links: set[tuple[Part, Part]]) -> tuple[int, int, int, int]:
+    """The nodes, the longest chain, the arrows that pass over several columns, and the tallest column."""
     place = {part: at for at, item in enumerate(nodes) for part in item.parts}
-    column = defaultdict[int, int](lambda: 1)
-    for start, end in sorted({(place[start], place[end]) for start, end in links}):
-        if start < end:
-            column[end] = max(column[end], column[start] + 1)
-    return max(column.values(), default=1)
+    arrows = sorted(pair for pair in {(place[start], place[end]) for start, end in links} if pair[0] < pair[1])
+    column = [1] * len(nodes)
+    for start, end in arrows:
+        column[end] = max(column[end], column[start] + 1)
+    # An input is drawn just before its first use.
+    for start in set(range(len(nodes))) - {end for _, end in arrows}:
+        column[start] = min((column[end] - 1 for each, end in arrows if each == start), default=1)
+    long_arrows = sum(column[end] - column[start] > 2 for start, end in arrows)
+    return len(nodes), max(column), long_arrows, max(Counter(column).values())

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pygraphviz
 
 from tapekit.draw import sizes
-from tapekit.draw.scene import Scene
+from tapekit.draw.scene import Node, Scene
 
 Point = tuple[float, float]
 
@@ -49,7 +49,7 @@ def nested(scene: Scene) -> list[tuple[str, str]]:
     inside = defaultdict(list)
     for frame in scene.frames.values():
         inside[frame.parent].append(("open", frame.key))
-    for thing in (*scene.nodes.values(), *(arrow.mark for arrow in scene.arrows.values() if arrow.mark)):
+    for thing in scene.things():
         inside[thing.frame].append(("item", thing.key))
     found, waiting = [], inside[None][::-1]
     while waiting:
@@ -60,10 +60,9 @@ def nested(scene: Scene) -> list[tuple[str, str]]:
 
 
 def _skeleton(scene: Scene) -> str:
-    room = {key: sizes.of_node(node) for key, node in scene.nodes.items()}
-    room |= {arrow.mark.key: sizes.of_mark(arrow.mark) for arrow in scene.arrows.values() if arrow.mark}
+    room = {each.key: sizes.of_node(each) if isinstance(each, Node) else sizes.of_mark(each) for each in scene.things()}
     lines = [
-        "digraph { rankdir=LR; nodesep=0.25; ranksep=0.42; newrank=true",
+        "digraph { rankdir=LR; nodesep=0.25; ranksep=0.48; newrank=true",
         'node [shape=box, fixedsize=true, label=""]; edge [arrowsize=0.8]',
     ]
     for instruction, key in nested(scene):
@@ -85,7 +84,7 @@ def _skeleton(scene: Scene) -> str:
 
 
 def lay_out(scene: Scene) -> Layout:
-    if not scene.nodes:
+    if not scene.things():
         return Layout(0, 0)
     with _ONE_AT_A_TIME:
         graph = pygraphviz.AGraph(string=_skeleton(scene))

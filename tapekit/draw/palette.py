@@ -14,7 +14,7 @@ COLOURS = {
     "source": "#a26f00",
     "source-fill": "#fff4d6",
     "tape": "#8db1dc",
-    "tape-fill": "#f8fbff",
+    "tape-fill": "#f4f8fe",
     "group": "#c3c9d1",
     "gradient": "#0b6b52",
     "fault": "#b3261e",

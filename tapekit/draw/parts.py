@@ -22,9 +22,16 @@ class Part:
     """All that it stands for, `first` included."""
 
 
+def is_weight(trace: Trace, value: Value) -> bool:
+    """Whether it is a Keras variable. One that was never handed to a tape is known only by its path of a name."""
+    variable = trace.values.get(value.variable or 0)
+    return variable is not None and (variable.keras or "/" in (variable.name or ""))
+
+
 class Parts:
     def __init__(self, trace: Trace, names: Names, extent: Extent) -> None:
         self._trace, self._names, self._extent = trace, names, extent
+        self._call_sites = {call.site for call in trace.calls} - {None}
         self._made: dict[int, Part] = {}
         self.of: dict[int, Part] = {}
         """By value."""
@@ -46,7 +53,13 @@ class Parts:
         if len(part.values) == 1 or part.first.variable is not None:
             return part.first
         names = self._names
-        return max(part.values, key=lambda each: (bool(names.given(each.id)), bool(names.expression(each.id))))
+        known = [value for value in part.values if value is part.first or not self._is_plumbing(value)]
+        return max(known, key=lambda each: (bool(names.given(each.id)), bool(names.expression(each.id))))
+
+    def _is_plumbing(self, value: Value) -> bool:
+        """A compiled function's graph ends in identities, which carry the line of its caller."""
+        op = self._trace.ops.get(value.op or 0)
+        return op is not None and op.type == "Identity" and op.within is not None
 
     def _inputs_first(self) -> list[int]:
         edges, order, seen = self._extent.edges, [], set()
@@ -65,10 +78,15 @@ class Parts:
         if value.id in self._extent.essential:
             return True
         if value.variable is not None:
-            return is_differentiable(value.dtype) or not self._trace.values[value.variable].keras
+            named = value.trainable or self._names.given(value.id) is not None
+            return is_differentiable(value.dtype) if is_weight(self._trace, value) else named
+        op = self._trace.ops.get(value.op or 0)
+        if op is not None and passes_through(op) and self._extent.edges[value.id]:
+            return False
+        if op is None and value.site in self._call_sites:
+            return False
         if self._names.given(value.id):
             return True
-        op = self._trace.ops.get(value.op or 0)
         if not is_differentiable(value.dtype) or value.size == 1 or (op is not None and op.call is not None):
             return False
         if self._names.expression(value.id) or (op is not None and not self._extent.edges[value.id] and op.inputs):
@@ -81,7 +99,7 @@ class Parts:
             return self._made.setdefault(value.variable, Part(value, None, when))
         if op is None:
             return Part(value, None, when)
-        if len(edges) == 1 and self._is_alias(value, op, edges[0]):
+        if edges and len({self.of[edge.start] for edge in edges}) == 1 and self._is_alias(value, op, edges[0]):
             return self.of[edges[0].start]
         if value.id in self._extent.essential or self._names.given(value.id):
             part = Part(value, op, when)
@@ -90,6 +108,8 @@ class Parts:
         return self._made.setdefault(op.id, Part(value, op, when))
 
     def _is_alias(self, value: Value, op: Op, edge: Edge) -> bool:
+        if op.name == "ReadVariableOp":
+            return True
         if edge.barrier is not None:
             return False
         if op.type == "Identity" and op.within is None:

@@ -23,9 +23,15 @@ class TooLarge(ValueError):
     """The open groups hold more than can be laid out."""
 
 
+def _too_many(count: int, things: str, limit: int) -> str:
+    return f"That would take {count:,} {things} and the limit is {limit}. Close another group first."
+
+
 class Picture(Struct):
     call: int
     opened: list[str]
+    parents: dict[str, str]
+    """Of the open groups."""
     headline: str
     svg: str
     dot: str
@@ -53,13 +59,11 @@ class Drawing:
             groups = (subject.items[key] for key in opened if key in subject.items)
             self.opened = with_ancestors(group for group in groups if group.opens and group.parent)
         if (count := len(visible(subject.tree.root, self.opened))) > NODE_LIMIT:
-            raise TooLarge(f"That would take {count:,} nodes and the limit is {NODE_LIMIT}. Close another group first.")
+            raise TooLarge(_too_many(count, "nodes", NODE_LIMIT))
         self.stage = Stage(subject, self.opened)
         self.scene = self.stage.scene
         if (count := len(self.scene.arrows)) > ARROW_LIMIT:
-            raise TooLarge(
-                f"That would take {count:,} arrows and the limit is {ARROW_LIMIT}. Close another group first."
-            )
+            raise TooLarge(_too_many(count, "arrows", ARROW_LIMIT))
         self.moments = Timeline(self.stage).moments
 
     @cached_property
@@ -78,7 +82,8 @@ class Drawing:
         for key, node in self.scene.nodes.items():
             inputs = [arrow for arrow in self.scene.arrows.values() if arrow.end == key]
             role = ", a source," if node.is_source else ", the target," if node.is_target else ""
-            made = f" is made from {' and '.join(names[arrow.start] for arrow in inputs)} and" if inputs else ""
+            origins = " and ".join(names[arrow.start] for arrow in inputs if arrow.is_data)
+            made = f" is made from {origins} and" if origins else ""
             rows = "; ".join(row.final.text.replace(" · ", ", ").replace("∂", "gradient") for row in node.rows[1:])
             sentences.append(f"{names[key]}{role}{made} is {'on' if node.is_held else 'not on'} the tape: {rows}.")
             for arrow in inputs:
@@ -92,9 +97,11 @@ class Drawing:
         described = {item.key: details.of_node(self.stage, item) for item in self.stage.items}
         described |= {key: details.of_tape(subject, frame.tape) for key, frame in scene.frames.items() if frame.tape}
         focus = self._focus()
+        parents = dict(sorted((group.key, group.parent.key) for group in self.opened if group.parent))
         return Picture(
             call=subject.call.id,
-            opened=sorted(group.key for group in self.opened),
+            opened=list(parents),
+            parents=parents,
             headline=scene.headline.text,
             svg=self.svg(),
             dot=self.graphviz().source,
@@ -104,7 +111,7 @@ class Drawing:
             groups={key: frame.label for key, frame in scene.frames.items() if not frame.tape},
             arrows=list(scene.arrows),
             moments=self.moments,
-            focus=focus and focus.key,
+            focus=focus.key if focus else None,
             account=self.account(),
         )
 
@@ -112,6 +119,5 @@ class Drawing:
         subject = self.subject
         blamed = [*(cut.end for cut in subject.cuts), *subject.blamed]
         failed = [part for part, result in subject.sources.items() if result and result.status == "none"]
-        targets = [part for part in subject.parts.all if part in subject.targets]
-        part = next(iter([*blamed, *failed, *targets, *subject.parts.all[-1:]]), None)
-        return part and self.stage.item_of[part]
+        part = next(iter([*blamed, *failed, *subject.targets, *subject.parts.all[-1:]]), None)
+        return self.stage.item_of[part] if part else None

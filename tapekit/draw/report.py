@@ -11,9 +11,11 @@ from tapekit.diagnose import Diagnosis, Finding, catalogue
 from tapekit.draw import captions, verdict
 from tapekit.draw.picture import Drawing, Picture
 from tapekit.draw.subject import Subject, drawable_calls
+from tapekit.draw.tree import Item
 from tapekit.recording import Site
 
 _SEARCHABLE = 3000
+_EXAMINED = 30_000
 
 
 class Choice(Struct):
@@ -77,18 +79,35 @@ def _verdict(finding: Finding) -> Verdict:
     return Verdict(call, finding.cause, finding.severity, message, finding.reason, finding.fix, site, related)
 
 
+def _outline(subject: Subject) -> Outline:
+    """Of the things that share a name, as in a loop, only the first is listed."""
+    items = [item for item in subject.items.values() if item.parent is not None and item.kind != "line"]
+    found: dict[str, Item] = {}
+    for item in sorted(items, key=lambda item: item.kind == "pass")[:_EXAMINED]:
+        if len(found) < _SEARCHABLE and (item.kind != "run" or item.title):
+            what = f" {captions.kind(subject, item)}" if item.kind in ("layer", "value") else ""
+            found.setdefault(captions.name(subject, item) + what, item)
+    listed = (each for item in found.values() for each in (item, *item.ancestors()))
+    parents = {item.key: item.parent.key for item in listed if item.parent}
+    return Outline(parents, {item.key: name for name, item in found.items()})
+
+
 class Report:
     def __init__(self, diagnosis: Diagnosis) -> None:
         self.diagnosis = diagnosis
         self._calls = {call.id: call for call in drawable_calls(diagnosis.trace)}
         self._subjects: dict[int, Subject] = {}
+        self._outlines: dict[int, Outline] = {}
         self.choices = [self._choice(key) for key in self._calls]
 
     @property
     def first_call(self) -> int:
-        """That of the first finding; else the last place's first call, since a loop's later ones are like it."""
-        if self.diagnosis.findings and self.diagnosis.findings[0].evidence.call in self._calls:
-            return self.diagnosis.findings[0].evidence.call
+        """That of the first finding, unless it is only a note on an inner tape; else the last place's first call."""
+        tapes = self.diagnosis.trace.tapes
+        for finding in self.diagnosis.findings:
+            tape = tapes.get(self._calls[finding.evidence.call].tape or 0)
+            if finding.severity == "fault" or tape is None or tape.parent is None:
+                return finding.evidence.call
         calls = self.diagnosis.trace.calls or list(self._calls.values())
         return next(call.id for call in calls if call.site == calls[-1].site)
 
@@ -110,25 +129,13 @@ class Report:
         return Overview(self.choices, verdicts, pages, self.diagnosis.limits, self.diagnosis.trace.files)
 
     def outline(self, call: int) -> Outline:
-        """Of the things that share a name in a loop, only the first is listed."""
-        subject, outline, seen = self.subject(call), Outline({}, {}), set()
-        for item in subject.items.values():
-            if item.parent is None:
-                continue
-            if item.opens or item.kind == "layer":
-                outline.parents[item.key] = item.parent.key
-            if len(outline.names) < _SEARCHABLE and item.kind not in ("line", "expression"):
-                name = captions.name(subject, item)
-                if item.kind == "layer" or item.kind == "value":
-                    name += f" {captions.kind(subject, item)}"
-                if name not in seen:
-                    seen.add(name)
-                    outline.names[item.key], outline.parents[item.key] = name, item.parent.key
-        return outline
+        if call not in self._outlines:
+            self._outlines[call] = _outline(self.subject(call))
+        return self._outlines[call]
 
     def _choice(self, key: int) -> Choice:
         call = self._calls[key]
         status = next((each.severity for each in self.diagnosis.findings if each.evidence.call == key), None)
         failed = call.error is not None or any(each.status in ("none", "nan") for each in call.gradients)
-        label, line = verdict.request(self.diagnosis, call), call.site and call.site.line
+        label, line = verdict.request(self.diagnosis, call), call.site.line if call.site else None
         return Choice(key, label, line, status or ("note" if failed else "ok"), 1 + call.repeats)

@@ -7,6 +7,7 @@ from tapekit.draw.tree import Item
 
 CROWD = 12
 """The most children that a group keeps, apart from those that must stay in view."""
+_MODEL_CROWD = 16
 _FEW_PASSES = 4
 
 
@@ -17,7 +18,8 @@ def bundle(root: Item, pinned: set[Item]) -> None:
         group = waiting.pop()
         children = group.children
         has_pins = any(child in pinned for child in children)
-        if len(children) > (_FEW_PASSES if has_pins and group.kind == "loop" else CROWD):
+        crowd = _MODEL_CROWD if group.kind == "layer" else _FEW_PASSES if has_pins and group.kind == "loop" else CROWD
+        if len(children) > crowd:
             stages = _by_name(group)
             if stages and not has_pins:
                 group.adopt(stages)
@@ -41,8 +43,9 @@ def _run(items: list[Item], title: str = "") -> Item:
 
 def _around(items: list[Item], pinned: set[Item]) -> list[Item]:
     found = []
-    for is_pinned, neighbours in groupby(items, pinned.__contains__):
-        found += list(neighbours) if is_pinned else [_run(list(neighbours))]
+    for is_pinned, group in groupby(items, pinned.__contains__):
+        neighbours = list(group)
+        found += neighbours if is_pinned else [_run(neighbours)]
     return found
 
 

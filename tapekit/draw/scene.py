@@ -63,6 +63,8 @@ class Arrow:
     end: str
     is_held: bool
     mark: Mark | None = None
+    is_data: bool = True
+    """False where no value passes: from a target to its derivative, or where a path is missing."""
     step: int = 0
 
     @property
@@ -77,3 +79,23 @@ class Scene:
     arrows: dict[tuple[str, str], Arrow] = field(default_factory=dict)
     frames: dict[str, Frame] = field(default_factory=dict)
     """Parents come first."""
+    placeholder: Mark | None = None
+    """Stands in the frame of a tape that holds nothing in the picture."""
+
+    def things(self) -> list[Node | Mark]:
+        """All that takes a box in the layout."""
+        marks = [self.placeholder, *(arrow.mark for arrow in self.arrows.values())]
+        return [*self.nodes.values(), *filter(None, marks)]
+
+    def around(self, frame: str | None) -> list[str]:
+        """A frame and those around it, outermost first."""
+        chain: list[str] = []
+        while frame is not None:
+            chain.insert(0, frame)
+            frame = self.frames[frame].parent
+        return chain
+
+    def shared_frame(self, start: str, end: str) -> str | None:
+        """The innermost frame that holds both nodes."""
+        one, other = (self.around(self.nodes[key].frame) for key in (start, end))
+        return next((frame for frame in reversed(one) if frame in other), None)

@@ -1,7 +1,6 @@
 """Turns a call and a choice of open groups into a scene."""
 
 from collections import defaultdict
-from os.path import commonprefix
 
 from tapekit.diagnose.graph import Edge
 from tapekit.draw import captions, verdict
@@ -25,19 +24,22 @@ class Stage:
         for item in self.items:
             self._add_node(item)
         self._add_arrows()
+        self._link_derivatives()
+        self._link_missing_paths()
+        self._show_idle_tape()
 
     def holder(self, key: int) -> Item | None:
         """The node that stands for a value."""
         part = self.subject.parts.of.get(key)
-        return part and self.item_of[part]
+        return self.item_of[part] if part else None
 
     def _enclose(self, item: Item) -> tuple[str | None, tuple[int, ...]]:
         """Adds the frames of the tapes that were recording throughout `item`, and returns the innermost."""
         subject = self.subject
         frame, tapes = self._inside[item.parent]
         chains = {subject.tapes(part) for part in item.parts if part not in subject.tree.inputs}
-        for tape in commonprefix(list(chains)):
-            if tape not in tapes:
+        for tape in min(chains, default=()):
+            if tape not in tapes and all(tape in chain for chain in chains):
                 if (frame, tape) not in self._frames:
                     key = self._frames[frame, tape] = f"t{len(self._frames)}"
                     label = captions.tape(subject, tape)
@@ -50,10 +52,9 @@ class Stage:
         for group in reversed(list(item.ancestors())):
             if group not in self._inside:
                 frame, tapes = self._enclose(group)
-                # The nodes of a statement already say which one it is.
-                if group.kind != "line":
+                if not group.is_plain:
                     self.scene.frames[group.key] = Frame(group.key, captions.frame(subject, group), frame)
-                self._inside[group] = frame if group.kind == "line" else group.key, tapes
+                self._inside[group] = frame if group.is_plain else group.key, tapes
         lines = [Line(captions.title(subject, item), "title"), Line(captions.description(subject, item))]
         if len(subject.devices) > 1 and (devices := self.devices(item)):
             lines.append(Line(clip(" + ".join(devices), 24), "device"))
@@ -71,7 +72,7 @@ class Stage:
             is_source=any(part in subject.sources for part in (item.parts if is_input else [last])),
             is_target=any(part in subject.targets for part in item.parts),
             opens=item.opens,
-            blame=blame and blame.severity,
+            blame=blame.severity if blame else None,
         )
 
     def devices(self, item: Item) -> list[str]:
@@ -89,22 +90,47 @@ class Stage:
             edges = between[start, end]
             arrow = Arrow(start.key, end.key, any(map(subject.carries, edges)))
             self.scene.arrows[start.key, end.key] = arrow
-            key, frame = f"m{len(self.scene.arrows)}", self._shared_frame(start.key, end.key)
+            key, frame = f"m{len(self.scene.arrows)}", self.scene.shared_frame(start.key, end.key)
             moves = ((subject.parts.of[edge.start].first.device, values[edge.end].device) for edge in edges)
+            trips = (edge.trip for edge in edges if subject.knows(edge.start))
             if finding := cuts.get((start, end)):
                 label = clip(finding.evidence.cut_label or finding.cause, 26)
                 arrow.mark = Mark(key, frame, label, f"line {finding.line}" if finding.line else "", finding.severity)
-            elif not arrow.is_held and (trip := next((edge.trip for edge in edges if edge.trip), None)):
+            elif not arrow.is_held and (trip := next(filter(None, trips), None)):
                 arrow.mark = Mark(key, frame, clip(trip.how, 26), "", "text")
             elif move := next((move for move in moves if all(move) and move[0] != move[1]), None):
                 arrow.mark = Mark(key, frame, f"{clip(move[0], 12)} →", clip(move[1], 12), "device")
 
-    def _shared_frame(self, start: str, end: str) -> str | None:
-        chains = []
-        for key in (start, end):
-            chain, frame = list[str](), self.scene.nodes[key].frame
-            while frame is not None:
-                chain.insert(0, frame)
-                frame = self.scene.frames[frame].parent
-            chains.append(chain)
-        return next(reversed(commonprefix(chains)), None)
+    def _link_derivatives(self) -> None:
+        calls = {call.id: call for call in self.subject.trace.calls}
+        first: dict[int, Item] = {}
+        for part in self.subject.parts.all:
+            if part.op is not None and part.op.call in calls and part not in self.subject.tree.inputs:
+                first.setdefault(part.op.call, self.item_of[part])
+        for call, end in first.items():
+            for start in filter(None, map(self.holder, calls[call].targets)):
+                if start is not end:
+                    self.scene.arrows.setdefault((start.key, end.key), Arrow(start.key, end.key, False, is_data=False))
+
+    def _link_missing_paths(self) -> None:
+        """A source from which nothing leads would otherwise float beside its target with no sign of the trouble."""
+        subject, scene = self.subject, self.scene
+        for finding in subject.findings:
+            results = {each.source: each.status for each in subject.call.gradients}
+            lost = [key for key in finding.evidence.sources if results.get(key) == "none"]
+            start = self.holder(lost[0]) if lost and not finding.evidence.path else None
+            end = self.item_of[subject.targets[0]] if subject.targets else start
+            if start is None or end is None or start is end or subject.last(end) in subject.tree.inputs:
+                continue
+            if not any(arrow.start in (start.key, end.key) for arrow in scene.arrows.values()):
+                frame = scene.shared_frame(start.key, end.key)
+                mark = Mark(f"m{len(scene.arrows) + 1}", frame, "no path", "", finding.severity)
+                scene.arrows[start.key, end.key] = Arrow(start.key, end.key, False, mark, is_data=False)
+
+    def _show_idle_tape(self) -> None:
+        subject, tape = self.subject, self.subject.call.tape
+        made = (part for part in subject.parts.all if part not in subject.tree.inputs)
+        if tape is not None and not any(tape in subject.tapes(part) for part in made):
+            self.scene.frames["idle"] = Frame("idle", captions.tape(subject, tape), None, tape, is_own=True)
+            is_empty = not any(tape in op.tapes for op in subject.trace.ops.values())
+            self.scene.placeholder = Mark("m0", "idle", "empty" if is_empty else "holds none of this", "", "text")

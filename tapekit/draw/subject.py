@@ -1,13 +1,12 @@
 """One gradient call, with all that its pictures share whichever groups are open."""
 
-from collections import defaultdict
 from itertools import pairwise
 from typing import NamedTuple
 
 from tapekit.diagnose import Diagnosis, Finding
 from tapekit.diagnose.graph import Edge
 from tapekit.draw.extent import Extent
-from tapekit.draw.parts import Part, Parts
+from tapekit.draw.parts import Part, Parts, is_weight
 from tapekit.draw.runs import bundle
 from tapekit.draw.tree import Item, Tree
 from tapekit.recording import Call, Gradient, Op, Summary, Trace, Value
@@ -38,17 +37,17 @@ class Subject:
         self.trace, self.names, self.sight = diagnosis.trace, diagnosis.names, diagnosis.sight(call)
         self.asked = any(call is each for each in self.trace.calls)
         self.findings = [finding for finding in diagnosis.findings if finding.evidence.call == call.id]
-        self.extent = Extent(self.sight, self.findings)
+        self.extent = Extent(self.sight, self.names, self.findings)
         self.parts = Parts(self.trace, self.names, self.extent)
         self.tree = Tree(diagnosis, call, self.parts, self.sight.entered)
-        self.targets = {self.parts.of[key] for key in call.targets}
+        self.targets = list(dict.fromkeys(self.parts.of[key] for key in call.targets))
         self.sources = self._sources()
         """The result for each part that is a source; None if the call raised."""
         self.cuts = [cut for finding in self.findings if (cut := self._cut(finding))]
         self.blamed = self._blamed()
         self.devices = sorted({part.first.device for part in self.parts.all} - {""})
-        self.pinned = self._pinned()
-        """The items that a first view must show or open."""
+        self.pinned, self.forced = self._pins()
+        """The items that a first view keeps out of runs, and the groups that it opens."""
         bundle(self.tree.root, self.pinned)
         self.items: dict[str, Item] = {}
         for number, item in enumerate(self.tree.root.walk()):
@@ -134,23 +133,18 @@ class Subject:
                 found.setdefault(self.parts.of[op.outputs[0]], finding)
         return found
 
-    def _pinned(self) -> set[Item]:
-        leaf = self.tree.leaf
-        named = [part for part in self.sources if not self.trace.values[part.first.variable or part.first.id].keras]
-        shown = [*list(self.blamed)[:_PINS], *(part for cut in self.cuts[:_PINS] for part in (cut.start, cut.end))]
-        pinned: set[Item] = set()
-        opened = defaultdict[Item, bool](bool)
-        for part in shown:
-            for group in leaf[part].ancestors():
-                opened[group] |= not group.is_detail
-        for cut in self.cuts[:_PINS]:
-            opened.update(dict.fromkeys(set(leaf[cut.start].ancestors()) & set(leaf[cut.end].ancestors()), True))
-        for part in (*(named if len(named) <= _PINS else ()), *list(self.targets)[:_PINS]):
-            shown.append(part)
-            for group in leaf[part].ancestors():
-                opened[group] |= self.last(group) is not part
-        for part in shown:
-            pinned.update([leaf[part], *leaf[part].ancestors()])
-        self.forced = {group for group, is_open in opened.items() if is_open and group.opens}
-        """The groups that a first view opens, together with those around them."""
-        return pinned
+    def _pins(self) -> tuple[set[Item], set[Item]]:
+        leaf, cuts = self.tree.leaf, self.cuts[:_PINS]
+        evidence = [*list(self.blamed)[:_PINS], *(part for cut in cuts for part in (cut.start, cut.end))]
+        forced = {group for part in evidence for group in leaf[part].ancestors() if not group.is_detail}
+        for cut in cuts:
+            forced |= set(leaf[cut.start].ancestors()) & set(leaf[cut.end].ancestors())
+        sources = [part for part in self.sources if not is_weight(self.trace, part.first)]
+        ends = [*(sources if len(sources) <= _PINS else ()), *self.targets[:_PINS]]
+        forced |= {group for part in ends for group in leaf[part].ancestors() if self.last(group) is not part}
+        pinned = {item for part in (*evidence, *ends) for item in (leaf[part], *leaf[part].ancestors())}
+        # A run that lay half on the tape could be drawn neither inside its frame nor outside.
+        made = [item for item in self.tree.root.children if self.last(item) not in self.tree.inputs]
+        sides = [(item, self.call.tape in self.tapes(self.last(item))) for item in made]
+        pinned.update([item for (_, before), (item, side) in pairwise(sides) if side != before][:_PINS])
+        return pinned, {group for group in forced if group.opens}

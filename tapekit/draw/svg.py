@@ -4,6 +4,7 @@ import math
 import textwrap
 from collections.abc import Iterator
 from html import escape
+from itertools import pairwise
 
 from tapekit.draw import palette, sizes
 from tapekit.draw.captions import Line
@@ -13,6 +14,7 @@ from tapekit.draw.scene import Arrow, Frame, Node, Scene
 
 MARGIN = 12
 _DASHES = ' stroke-dasharray="6 4"'
+_DOTS = ' stroke-dasharray="0.1 5" stroke-linecap="round"'
 _HEADLINE_LETTER = 8.2
 
 
@@ -46,17 +48,37 @@ def _button(x: float, y: float, key: str, *, opens: bool) -> str:
     return f'<g data-fold="{key}">{circle}<path d="{sign}" stroke-width="1.5" {_paint(stroke="text")}/></g>'
 
 
-def _frame(frame: Frame, pieces: list[Box]) -> Iterator[str]:
+def _label_place(piece: Box, length: float, layout: Layout) -> tuple[bool, float]:
+    """The leftmost place along the top of a frame that no arrow crosses; failing that, one that is crossed."""
+    passing = []
+    for route in layout.routes.values():
+        for (x0, y0), (x1, y1) in pairwise(route):
+            if min(y0, y1) < piece.top + sizes.FRAME_LABEL + 5 and max(y0, y1) > piece.top + 3:
+                passing.append((min(x0, x1) - 4, max(x0, x1) + 4))
+    places = [piece.left + 12 + shift for shift in range(0, max(1, int(piece.right - piece.left - length - 16)), 12)]
+    return min((any(start < x + length and end > x for start, end in passing), x) for x in places)
+
+
+def _lifetime(frame: Frame) -> str:
+    return f'data-from="{frame.step}"' + (f' data-released="{frame.fate[0]}"' if frame.fate and frame.released else "")
+
+
+def _ground(frame: Frame, layout: Layout) -> Iterator[str]:
+    yield f"<g {_lifetime(frame)}>"
+    yield from (_rect(box, 14, _paint("tape-fill")) for box in layout.frames[frame.key])
+    yield "</g>"
+
+
+def _frame(frame: Frame, layout: Layout) -> Iterator[str]:
     outline, ink = palette.of_frame(frame)
-    released = f' data-released="{frame.fate[0]}"' if frame.fate and frame.released else ""
-    yield f'<g class="tk-frame" data-key="{frame.key}" data-from="{frame.step}"{released}>'
-    paint = _paint("tape-fill" if frame.is_own else None, outline)
-    for box in pieces:
-        yield _rect(box, 14 if frame.tape else 8, f'class="tk-shape" stroke-width="{1.5 if frame.tape else 1}" {paint}')
-    for box in pieces:
-        if box is not pieces[0] and box.right - box.left < sizes.of_frame_label(frame) + 16:
-            continue
-        x, y = box.left + 12, box.top + 18
+    yield f'<g class="tk-frame" data-key="{frame.key}" {_lifetime(frame)}>'
+    paint = f'class="tk-shape" stroke-width="{1.5 if frame.tape else 1}" {_paint(stroke=outline)}'
+    pieces, length = layout.frames[frame.key], sizes.of_frame_label(frame)
+    yield from (_rect(box, 14 if frame.tape else 8, paint) for box in pieces)
+    for box in [piece for piece in pieces if piece.right - piece.left > length + 10] or pieces[:1]:
+        (is_crossed, x), y = _label_place(box, length, layout), box.top + 18
+        if is_crossed:
+            yield _rect(Box(x - 4, y - 13, x + length - 2, y + 4), 4, _paint("paper"))
         if not frame.tape:
             yield _button(x + 5, y - 4.5, frame.key, opens=False)
             x += sizes.FOLD_BUTTON - 2
@@ -64,7 +86,8 @@ def _frame(frame: Frame, pieces: list[Box]) -> Iterator[str]:
         if frame.fate:
             x += width(printable(frame.label) + " ", sizes.FRAME_FONT)
             when = f' data-from="{frame.fate[0]}"'
-            yield _text(Line(f"· {frame.fate[1]}"), x, y, colour="muted", centred=False, extra=when)
+            ink_after = "fault" if frame.fate[1].startswith("✕") else "muted"
+            yield _text(Line(f"· {frame.fate[1]}"), x, y, colour=ink_after, centred=False, extra=when)
     yield "</g>"
 
 
@@ -84,9 +107,12 @@ def _arrow(arrow: Arrow, layout: Layout) -> Iterator[str]:
     colour, route, mark = palette.of_arrow(arrow), layout.routes[arrow.key], arrow.mark
     is_cut = colour in ("fault", "note")
     yield f'<g class="tk-arrow{" tk-cut" * is_cut}" data-key="{arrow.key}" data-from="{arrow.step}">'
-    stroke = f'stroke-width="{2.4 if is_cut else 1.4}"{_DASHES * (is_cut or not arrow.is_held)}'
-    yield f'<path class="tk-way" d="{_path(route[:-1] if len(route) > 2 else route)}" {stroke} {_paint(stroke=colour)}/>'
-    yield f'<path d="{_head(route, 12 if is_cut else 10)}" {_paint(colour)}/>'
+    pattern = _DOTS if not arrow.is_data else _DASHES * (is_cut or not arrow.is_held)
+    stroke = f'stroke-width="{2.4 if is_cut else 1.4 if arrow.is_data else 2}"{pattern} {_paint(stroke=colour)}'
+    has_head = arrow.is_data or mark is None
+    yield f'<path class="tk-way" d="{_path(route[:-1] if has_head and len(route) > 2 else route)}" {stroke}/>'
+    if has_head:
+        yield f'<path d="{_head(route, 12 if is_cut else 10)}" {_paint(colour)}/>'
     if mark is not None:
         (x, y), (above, below) = layout.boxes[mark.key].centre, sizes.mark_lines(mark)
         clear = 0 if mark.tone == "device" else 8
@@ -141,10 +167,14 @@ def draw(scene: Scene, layout: Layout, description: str) -> str:
         ),
         "</g>",
     ]
-    for key, frame in scene.frames.items():
-        pieces += _frame(frame, layout.frames[key])
+    for frame in scene.frames.values():
+        pieces += _ground(frame, layout) if frame.is_own else ()
+    if scene.placeholder is not None:
+        pieces.append(_text(Line(scene.placeholder.above), *layout.boxes[scene.placeholder.key].centre, colour="muted"))
     for arrow in scene.arrows.values():
         pieces += _arrow(arrow, layout)
+    for frame in scene.frames.values():
+        pieces += _frame(frame, layout)
     for key, node in scene.nodes.items():
         pieces += _node(node, layout.boxes[key])
     return "\n".join([*filter(None, pieces), "</svg>"])

@@ -72,9 +72,9 @@ class Timeline:
             arrow.step = max(scene.nodes[arrow.start].step, scene.nodes[arrow.end].step)
         for frame in scene.frames.values():
             frame.step = began.get(frame.tape, 0) if frame.tape else len(self.moments)
-        for inner in (*scene.nodes.values(), *reversed(scene.frames.values())):
-            if outer := scene.frames.get(getattr(inner, "frame", None) or getattr(inner, "parent", "")):
-                outer.step = min(outer.step, inner.step)
+        for node in scene.nodes.values():
+            for frame in map(scene.frames.__getitem__, scene.around(node.frame)):
+                frame.step = min(frame.step, node.step)
 
     def _ran(self, item: Item) -> Moment:
         subject, part = self._subject, self._subject.last(item)
@@ -168,23 +168,24 @@ class Timeline:
         text = verdict.outcome(subject)
         if call.gradients and not call.steps and all(each.status == "none" for each in call.gradients):
             text = f"Nothing leads back from `{subject.names.target(call)}`."
-        tape = subject.sight.tape
-        if tape is not None and subject.asked and call.method != "watch":
-            kept = numbers.size(call.tape_bytes) if call.tape_bytes else ""
-            name = f"`{subject.names.tape(tape.id)}`"
-            released = any(event.kind == "release" for event in tape.events)
-            if call.spent:
-                text, fate = f"{text} {name} was already released.", "already released"
-            elif tape.persistent:
-                text, fate = (
-                    f"{text} {name} stays{f' and holds {kept}' * bool(kept)}.",
-                    f"holds {kept}" if kept else "kept",
-                )
-            elif released:
-                text, fate = f"{text} {name} is released{f', which frees {kept}' * bool(kept)}.", "released"
-            else:
-                fate = "kept"
+        if fate := self._fate():
+            word, clause, released = fate
+            text += f" `{subject.names.tape(call.tape or 0)}` {clause}."
             for frame in self._scene.frames.values():
                 if frame.is_own:
-                    frame.fate, frame.released = (now, fate), released and not tape.persistent
+                    frame.fate, frame.released = (now, word), released
         self.moments.append(Moment("result", text, call.site))
+
+    def _fate(self) -> tuple[str, str, bool] | None:
+        """What the call did to its tape: a word for the frame, a clause, and whether the tape is now empty."""
+        call, tape = self._subject.call, self._subject.sight.tape
+        if tape is None or not self._subject.asked or call.method == "watch":
+            return None
+        kept = numbers.size(call.tape_bytes)
+        if call.spent:
+            return "✕ already released", "was released by an earlier call", True
+        if tape.persistent:
+            return (f"holds {kept}", f"stays and holds {kept}", False) if call.tape_bytes else ("kept", "stays", False)
+        if not any(event.kind == "release" for event in tape.events):
+            return None
+        return "released", "is released" + f", which frees {kept}" * bool(call.tape_bytes), True

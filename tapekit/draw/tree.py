@@ -6,8 +6,15 @@ from dataclasses import dataclass, field
 
 from tapekit.diagnose import Diagnosis
 from tapekit.draw.nesting import Kind, Level, Nesting
-from tapekit.draw.parts import Part, Parts
+from tapekit.draw.parts import Part, Parts, is_weight
 from tapekit.recording import Call, Site
+
+
+_WHOLE_LAYERS = frozenset(
+    {"RNN", "SimpleRNN", "LSTM", "GRU", "Bidirectional", "ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D"}
+    | {"TimeDistributed", "MultiHeadAttention", "GroupQueryAttention"}
+)
+"""Keras builds these from other layers, but people think of each as one."""
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -48,14 +55,22 @@ class Item:
         return len(self.parts) > 1
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it is only some of the user's own code, which needs no frame to say so."""
+        if self.kind == "run" and not self.title:
+            return not any(each.kind in ("layer", "loop") for each in self.ancestors())
+        return self.kind == "line"
+
+    @property
     def is_detail(self) -> bool:
         """Whether its inside is a library's business, which is shown only on request."""
         if self.kind == "layer":
-            return not any(item.kind == "layer" for item in self.walk() if item is not self)
+            inner = (item for item in self.walk() if item is not self)
+            return self.detail in _WHOLE_LAYERS or not any(item.kind == "layer" for item in inner)
         return self.kind in ("expression", "backward", "step", "weights")
 
 
-def shared_start(paths: Iterable[list[Level]]) -> list[Level]:
+def _shared_start(paths: Iterable[list[Level]]) -> list[Level]:
     shared, *others = paths
     for path in others:
         same = (one.identity == other.identity for one, other in zip(shared, path, strict=False))
@@ -89,11 +104,11 @@ class Tree:
 
     def _input_path(self, part: Part, users: list[Part], paths: dict[Part, list[Level]]) -> list[Level]:
         """A weight lies in its layer, unless that layer ran more than once or never."""
-        variable = self._trace.values[part.first.variable or part.first.id]
-        if not variable.keras:
+        if not is_weight(self._trace, part.first):
             return []
+        variable = self._trace.values[part.first.variable or part.first.id]
         forward = [paths[user] for user in users if user.op is None or user.op.call is None]
-        shared = shared_start(forward) if forward else []
+        shared = _shared_start(forward) if forward else []
         layers = [at for at, level in enumerate(shared) if level.kind == "layer"]
         if layers and not any(level.kind == "layer" for path in forward for level in path[layers[-1] + 1 :]):
             return shared[: layers[-1] + 1]

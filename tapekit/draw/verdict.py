@@ -4,7 +4,7 @@ from tapekit.diagnose import Diagnosis
 from tapekit.draw import numbers
 from tapekit.draw.captions import Line
 from tapekit.draw.subject import Subject
-from tapekit.recording import Call
+from tapekit.recording import Call, Value
 
 
 def sentence(text: str) -> str:
@@ -30,6 +30,19 @@ def _sources(diagnosis: Diagnosis, call: Call) -> str:
     return listed if len(call.sources) == 1 else f"[{listed}]"
 
 
+def _reading(gradient: Value | None) -> str:
+    if gradient is None:
+        return "is None"
+    if gradient.summary is None:
+        return f"has shape {gradient.shape}" if gradient.shape else "is not None"
+    if (text := numbers.brief(gradient, gradient.summary)) != numbers.shape(gradient):
+        return f"is {text}"
+    size = numbers.magnitude(gradient, gradient.summary)
+    if not gradient.summary.finite:
+        return size
+    return f"has shape {text} and elements {size} in size" if gradient.summary.peak else "is all zeros"
+
+
 def outcome(subject: Subject) -> str:
     """What the call returned, as a sentence."""
     call, names = subject.call, subject.names
@@ -42,10 +55,8 @@ def outcome(subject: Subject) -> str:
     thing = "Jacobian" if "jacobian" in call.method else "gradient"
     if len(call.gradients) == 1 and (only := call.gradients[0]).source is not None:
         value = subject.trace.values.get(only.value or 0)
-        reading = "None" if value is None else numbers.magnitude(value, value.summary)
-        verb = "" if reading.startswith("has ") else "has shape " if reading.startswith("(") else "is "
         source = names.source(call, only.source)
-        return f"The {thing} of `{names.target(call)}` with respect to `{source}` {verb}{reading}."
+        return f"The {thing} of `{names.target(call)}` with respect to `{source}` {_reading(value)}."
     reached, total = sum(each.status != "none" for each in call.gradients), len(call.gradients)
     share = "both" if reached == total == 2 else f"all {total:,}" if reached == total else f"{reached:,} of {total:,}"
     target = f"`{call.name}`" if call.method == "compiled" else f"`{names.target(call)}`"

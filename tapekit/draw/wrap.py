@@ -2,6 +2,7 @@
 
 import bisect
 import math
+from collections import defaultdict
 from itertools import pairwise
 
 from tapekit.draw import sizes
@@ -10,11 +11,12 @@ from tapekit.draw.scene import Scene
 
 PANE = 1000, 640
 """The room that a picture can expect in JupyterLab."""
-_GOOD_SCALE = 0.78
+_GOOD_SCALE = 0.75
 _MOST_ROWS = 8
 _MOST_CROSSINGS = 5
 _LANE = 8
 _CORNER = 9
+_PADDING = 10
 
 
 def _scale(layout: Layout) -> float:
@@ -29,19 +31,16 @@ def wrap(scene: Scene, layout: Layout) -> Layout:
             break
         ideals = (layout.width * row / rows for row in range(1, rows))
         breaks = sorted({min((abs(x - ideal) + 50 * gaps[x], x) for x in gaps)[1] for ideal in ideals})
-        wrapped = _Rows(layout, breaks).layout
-        if _scale(wrapped) > 1.08 * _scale(best):
+        wrapped = _Rows(scene, layout, breaks).layout
+        if min(_scale(wrapped), 1) > (1.05 + 0.04 * sum(map(gaps.__getitem__, breaks))) * _scale(best):
             best = wrapped
     return best
 
 
 def _crossings(route: list[Point], x: float) -> list[Point]:
     """Where a route passes `x`, each as its height and its direction."""
-    return [
-        (y0 + (y1 - y0) * (x - x0) / (x1 - x0), x1 - x0)
-        for (x0, y0), (x1, y1) in pairwise(route)
-        if (x0 < x) != (x1 < x)
-    ]
+    passing = (pair for pair in pairwise(route) if (pair[0][0] < x) != (pair[1][0] < x))
+    return [(y0 + (y1 - y0) * (x - x0) / (x1 - x0), x1 - x0) for (x0, y0), (x1, y1) in passing]
 
 
 def _gaps(scene: Scene, layout: Layout) -> dict[float, int]:
@@ -49,6 +48,10 @@ def _gaps(scene: Scene, layout: Layout) -> dict[float, int]:
     taken = [(box.left, box.right) for box in layout.boxes.values()]
     for key, (box,) in layout.frames.items():
         taken += [(box.left, box.left + sizes.of_frame_label(scene.frames[key]) + 16), (box.right - 12, box.right)]
+    for arrow in scene.arrows.values():
+        # A cut reads best with both its ends beside it.
+        if arrow.mark is not None:
+            taken.append((layout.boxes[arrow.mark.key].left - 60, layout.boxes[arrow.mark.key].right + 60))
     found, reach = {}, math.inf
     for left, right in sorted(taken):
         if left - reach >= 12:
@@ -60,10 +63,45 @@ def _gaps(scene: Scene, layout: Layout) -> dict[float, int]:
     return found
 
 
+def _hull(boxes: list[Box]) -> Box:
+    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+    return Box(min(lefts), min(tops), max(rights), max(bottoms))
+
+
+def _row(scene: Scene, flat: Layout, start: float, end: float) -> tuple[Box, dict[str, Box]]:
+    """The outline of what lies between two breaks, and the pieces of frames, drawn tight around their share of it."""
+    inside: dict[str | None, list[Box]] = defaultdict(list)
+    for thing in scene.things():
+        if start <= flat.boxes[thing.key].left < end:
+            inside[thing.frame].append(flat.boxes[thing.key])
+    for arrow in scene.arrows.values():
+        route = flat.routes[arrow.key]
+        points = [point for point in route if start <= point[0] < end]
+        points += [(x, y) for x in (start, end) for y, _ in _crossings(route, x)]
+        inside[None] += [Box(x, y, x, y) for x, y in points]
+        for key, (whole,) in flat.frames.items():
+            if inside[key]:
+                middle = inside[key][0].centre[0]
+                within = (
+                    y for x, y in points if whole.left < x < whole.right and whole.top + 20 < y < whole.bottom - 8
+                )
+                inside[key] += [Box(middle, y, middle, y) for y in within]
+    pieces = {}
+    for key, each in reversed(scene.frames.items()):
+        if inside[key]:
+            left, top, right, bottom = _hull(inside[key])
+            if right - left < sizes.of_frame_label(each):
+                (whole,) = flat.frames[key]
+                left = min(left, max(whole.left + _PADDING, start))
+                right = max(right, min(left + sizes.of_frame_label(each), whole.right - _PADDING, end))
+            pieces[key] = Box(left - _PADDING, top - _PADDING - sizes.FRAME_LABEL, right + _PADDING, bottom + _PADDING)
+            inside[each.parent].append(pieces[key])
+    return _hull(inside[None]), pieces
+
+
 class _Rows:
-    def __init__(self, flat: Layout, breaks: list[float]) -> None:
+    def __init__(self, scene: Scene, flat: Layout, breaks: list[float]) -> None:
         self._breaks = breaks
-        spans = list(pairwise([0, *breaks, flat.width]))
         self._passing = [
             sorted(((y, key) for key, route in flat.routes.items() for y, _ in _crossings(route, x)), reverse=True)
             for x in breaks
@@ -71,27 +109,19 @@ class _Rows:
         """For each break, the arrows that go round to the next row, lowest first so that none crosses another."""
         margin = _LANE * (max(map(len, self._passing)) + 1) + 4
         self._shifts: list[Point] = []
-        self._floors: list[float] = []
+        self._outlines: list[Box] = []
+        self.layout = Layout(0, 0, frames={key: [] for key in scene.frames})
         top = 0.0
-        for row, (start, end) in enumerate(spans):
-            boxes = [*flat.boxes.values(), *(box for (box,) in flat.frames.values())]
-            heights = [y for box in boxes if box.right > start and box.left < end for y in (box.top, box.bottom)]
-            heights += [y for route in flat.routes.values() for x, y in route if start <= x < end]
-            heights += [y for passing in self._passing[max(row - 1, 0) : row + 1] for y, _ in passing]
-            self._shifts.append((margin - start, top - min(heights)))
-            self._floors.append(top + max(heights) - min(heights))
-            if row < len(breaks):
-                top = self._floors[-1] + _LANE * len(self._passing[row]) + 20
-        self._margin = margin
-        self.layout = Layout(max(end - start for start, end in spans) + 2 * margin, self._floors[-1])
+        for row, span in enumerate(pairwise([-math.inf, *breaks, math.inf])):
+            outline, pieces = _row(scene, flat, *span)
+            self._shifts.append(shift := (margin - outline.left, top - outline.top))
+            self._outlines.append(outline := outline.moved(*shift))
+            for key, piece in pieces.items():
+                self.layout.frames[key].append(piece.moved(*shift))
+            self.layout.width, self.layout.height = max(self.layout.width, outline.right + margin), outline.bottom
+            top = outline.bottom + 20 + _LANE * (len(self._passing[row]) if row < len(breaks) else 0)
         for key, box in flat.boxes.items():
             self.layout.boxes[key] = box.moved(*self._shifts[bisect.bisect(breaks, box.left)])
-        for key, (box,) in flat.frames.items():
-            self.layout.frames[key] = [
-                Box(max(box.left, start), box.top, min(box.right, end), box.bottom).moved(*shift)
-                for (start, end), shift in zip(spans, self._shifts, strict=True)
-                if box.right > start and box.left < end
-            ]
         self.layout.routes = {key: self._route(key, route) for key, route in flat.routes.items()}
 
     def _route(self, key: str, route: list[Point]) -> list[Point]:
@@ -106,12 +136,13 @@ class _Rows:
     def _way_round(self, key: str, row: int) -> list[Point]:
         passing = self._passing[row]
         lane, y = next((lane, y) for lane, (y, each) in enumerate(passing) if each == key)
-        end = self._breaks[row] + self._shifts[row][0]
-        right, left = end + _LANE * (lane + 1.5), self._margin - _LANE * (len(passing) - lane + 0.5)
-        gutter = self._floors[row] + 14 + _LANE * lane
+        right = self._outlines[row].right + _LANE * (lane + 1.5)
+        left = self._outlines[row + 1].left - _LANE * (len(passing) - lane + 0.5)
+        gutter = self._outlines[row].bottom + 14 + _LANE * lane
+        end, start = (self._breaks[row] + self._shifts[each][0] for each in (row, row + 1))
         above, below = y + self._shifts[row][1], y + self._shifts[row + 1][1]
         corners = [(right, above), (right, gutter), (left, gutter), (left, below)]
-        return _rounded([(end, above), *corners, (self._margin, below)])
+        return _rounded([(end, above), *corners, (start, below)])
 
 
 def _rounded(points: list[Point]) -> list[Point]:

@@ -28,9 +28,7 @@ class _Envelope(msgspec.Struct):
 def encode(trace: Trace) -> bytes:
     data = msgspec.json.encode({"format": FORMAT, "version": VERSION, "trace": trace})
     if len(data) > MAX_BYTES:
-        raise ValueError(
-            f"This recording takes {len(data):,} bytes and the limit is {MAX_BYTES:,}. Record fewer steps."
-        )
+        raise ValueError(f"This recording takes {len(data):,} bytes; the limit is {MAX_BYTES:,}. Record fewer steps.")
     return data
 
 

@@ -1,0 +1,65 @@
+/**
+ * @typedef {{option: number, right: boolean, feedback: string}} Reply
+ * @typedef {object} QuestionModel
+ * @property {((name: "prompt") => string) & ((name: "options") => string[]) & ((name: "replies") => Reply[])} get
+ * @property {(event: string, listener: () => void) => void} on
+ * @property {(event: string, listener: () => void) => void} off
+ * @property {(message: {option: number}) => void} send
+ */
+
+/**
+ * The kernel renders the Markdown, and escapes all text in it.
+ * @param {string} className
+ * @param {string} [markup]
+ */
+function block(className, markup = "") {
+  return Object.assign(document.createElement("div"), { className, innerHTML: markup });
+}
+
+/** @param {{model: QuestionModel, el: HTMLElement}} context */
+function render({ model, el }) {
+  const form = Object.assign(document.createElement("form"), { className: "tk-card tk-question" });
+  const list = Object.assign(block("tk-options"), { role: "radiogroup", ariaLabel: "Your prediction" });
+  const rows = model.get("options").map((text) => {
+    const radio = Object.assign(document.createElement("input"), { type: "radio", name: "option" });
+    const label = document.createElement("label");
+    const feedback = Object.assign(block("tk-feedback"), { role: "status" });
+    const row = block("tk-option");
+    label.append(radio, block("", text));
+    row.append(label, feedback);
+    list.append(row);
+    return { row, radio, feedback };
+  });
+  const button = Object.assign(document.createElement("button"), { textContent: "Answer", disabled: true });
+  const next = block("tk-next");
+  const footer = block("tk-footer");
+  footer.append(button, next);
+  form.append(block("tk-heading", "<b>Predict</b>"), block("", model.get("prompt")), list, footer);
+
+  const chosen = () => rows.findIndex(({ radio }) => radio.checked);
+  const update = () => {
+    const replies = model.get("replies");
+    for (const { option, right, feedback } of replies) {
+      if (rows[option].feedback.hasChildNodes()) continue;
+      rows[option].row.classList.add(right ? "tk-right" : "tk-wrong");
+      rows[option].feedback.append(block("tk-mark", right ? "✓ Yes" : "✕ No"), block("", feedback));
+    }
+    button.disabled = chosen() < 0 || replies.some(({ option }) => option === chosen());
+    if (replies.some(({ right }) => right)) next.textContent = "Now run the next cell and see it happen.";
+    else next.textContent = replies.length ? "Try another, or run the next cell." : "Answer before you run the next cell.";
+  };
+  form.addEventListener("change", update);
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    next.textContent = "Waiting for the kernel…";
+    model.send({ option: chosen() });
+  });
+  // Otherwise JupyterLab takes the arrow keys to move between cells.
+  form.dataset.lmSuppressShortcuts = "true";
+  model.on("change:replies", update);
+  update();
+  el.append(form);
+  return () => model.off("change:replies", update);
+}
+
+export default { render };
