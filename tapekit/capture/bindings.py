@@ -43,7 +43,8 @@ def learn_names(frames: list[FrameType], ledger: Ledger, tapes: Tapes) -> None:
         if issubclass(type(thing), tf.GradientTape):
             tapes.name(thing, name)
         elif issubclass(type(thing), tf.Tensor | tf.Variable | tf.IndexedSlices):
-            value = ledger.find(tensor_in(thing))
+            # A distributed variable has no one handle.
+            value = None if isinstance(thing, tf.distribute.DistributedValues) else ledger.find(tensor_in(thing))
             if value is not None:
                 value = ledger.values.get(value.variable or value.id, value)
                 value.name = value.name or name

@@ -103,6 +103,7 @@ class Composites:
         values = [ledger.value_of(tensor) for tensor in inputs]
         op = operations.add("Call", values, outputs, operations.place())
         op.name = function.graph.name
+        ledger.wide_inputs += len(values)
         if self._token is not None:
             self._offer(op, values, self._token)
         if op.call is None:

@@ -21,6 +21,9 @@ class Listener(Protocol):
 
     def failed(self, error: Exception) -> None: ...
 
+    def missed(self) -> None:
+        """A gradient was taken on a thread that nothing listens to."""
+
 
 class _Thread(threading.local):
     listeners: tuple[Listener, ...] = ()

@@ -72,6 +72,14 @@ class Holdings:
             found.append(number(float(suspects[0])) if len(suspects) else None)
         return tuple(found)
 
+    def make_room(self) -> None:
+        """A step begins. Loading its data may have used the budget, so the oldest large tensors go."""
+        self.overflowed = False
+        for key, (value, _, size) in [*self._held.items()] if self._bytes > MAX_BYTES // 4 else ():
+            if size > SMALL and self._bytes > MAX_BYTES // 4:
+                del self._held[key]
+                self._bytes -= size * _ITEM_SIZES[value.dtype]
+
     def release(self, before: float = math.inf) -> None:
         """Let go of the tensors of values with an id below `before`."""
         self._held = {key: entry for key, entry in self._held.items() if key >= before}

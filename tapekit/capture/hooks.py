@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from tapekit.capture.dispatch import Listener, after, around, disguise, hide_frame, notify, thread
+from tapekit.capture.frames import caller, in_tensorflow
 from tapekit.capture.internals import backprop, context, execute, private, probe, pywrap_tfe
 
 Function = Callable[..., Any]
@@ -59,6 +60,27 @@ def _backward_step(original: Function) -> Function:
     return disguise(hook, original)
 
 
+def _gradient(original: Function) -> Function:
+    watched = around("gradient", original)
+
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        # TensorFlow's own threads use tapes too, and so does a replay.
+        if (
+            not thread.recordings
+            and not in_tensorflow(caller())
+            and not threading.current_thread().name.startswith("tapekit")
+        ):
+            for listener in [*_listening.values()]:
+                listener.missed()
+        try:
+            return watched(*args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+
+    return disguise(hook, original)
+
+
 def _op_callback(
     op_type: str | bytes, inputs: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None
 ) -> Any:
@@ -94,13 +116,13 @@ HOOKS: list[tuple[str, str, Callable[[Function], Function]]] = [
     ("eager.backprop", "GradientTape._push_tape", partial(around, "tape_pushed")),
     ("eager.backprop", "GradientTape._pop_tape", partial(after, "tape_popped")),
     ("eager.backprop", "GradientTape.watch", partial(around, "watch")),
-    ("eager.backprop", "GradientTape.gradient", partial(around, "gradient")),
+    ("eager.backprop", "GradientTape.gradient", _gradient),
     ("eager.backprop", "GradientTape.jacobian", partial(around, "jacobian")),
     ("eager.backprop", "GradientTape.batch_jacobian", partial(around, "batch_jacobian")),
 ]
 
 _lock = threading.RLock()
-_listening: set[int] = set()
+_listening: dict[int, Listener] = {}
 _installed: list[tuple[Any, str, Function, Function]] = []
 
 
@@ -133,7 +155,7 @@ def listen(listener: Listener) -> None:
     try:
         with _lock:
             first = not _listening
-            _listening.add(id(listener))
+            _listening[id(listener)] = listener
             if first:
                 _install()
         context.context().add_op_callback(_op_callback)
@@ -151,6 +173,6 @@ def leave(listener: Listener) -> None:
     if not thread.listeners and _op_callback in context.context().op_callbacks:
         context.context().remove_op_callback(_op_callback)
     with _lock:
-        _listening.discard(id(listener))
+        _listening.pop(id(listener), None)
         if not _listening:
             _uninstall()

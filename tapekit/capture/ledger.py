@@ -62,7 +62,14 @@ class Ledger:
         """By the id that a tape knows a tensor by. For a variable's handle, its latest version."""
         self.by_backward: dict[int, tuple[Op, Any]] = {}
         """The op behind a backward step, by the `id` of an object that the tape keeps for it, with that object."""
+        self.wide_inputs = 0
+        """The inputs of all calls of compiled functions, each of which may have thousands."""
         self._first_tensor = pywrap_tfe.TFE_Py_UID()
+
+    @property
+    def load(self) -> int:
+        """How much is stored, in ops or the room that an op takes."""
+        return max(len(self.ops) + self.wide_inputs // 64, len(self.values) // 4, len(self.exits))
 
     def limit(self, sentence: str) -> None:
         self.limits[sentence] = None

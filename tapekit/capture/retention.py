@@ -23,11 +23,12 @@ _SMALLEST_SWEEP = 5_000
 
 class Retention:
     def __init__(self, ledger: Ledger) -> None:
-        self.op_limit = MAX_OPS
+        self._room = MAX_OPS
         self._ledger = ledger
         self._alike: dict[Hashable, list[Call]] = {}
         self._start = 0
         self._kept_until = 0
+        self._whole_from = 0
         self._last_call = 0
         self._recent: deque[range] = deque()
         self._unwanted: list[range] = []
@@ -44,12 +45,13 @@ class Retention:
         if len(alike) >= ALIKE_CALLS:
             alike[-1].repeats += 1
             return False
-        if len(ledger.calls) >= MAX_CALLS * (1 + failed) or len(ledger.ops) >= MAX_OPS * (2 + failed):
+        if len(ledger.calls) >= MAX_CALLS * (1 + failed) or ledger.load >= MAX_OPS * (2 + failed):
             ledger.limit(f"Later gradient calls were not kept: the limits are {MAX_CALLS} calls and {MAX_OPS:,} ops.")
             return False
         self._alike[outcome] = [*alike, call]
         ledger.calls.append(call)
-        self._kept_until = self._last_call
+        self._kept_until = self._whole_from = self._last_call
+        self._room = ledger.load + MAX_OPS
         self._recent.clear()
         return True
 
@@ -75,25 +77,29 @@ class Retention:
             self._sweep()
         return True
 
-    def overflow(self) -> None:
-        """There are more than `op_limit` ops."""
+    def bound(self) -> None:
+        """Call whenever the ledger grows."""
         ledger = self._ledger
-        loose = [key for key in ledger.ops if key > self._kept_until]
-        if len(loose) >= MAX_OPS:
-            self._recent.clear()
-            older = range(self._kept_until, loose[len(loose) // 2])
-            self._unwanted = [*(span for span in self._unwanted if span.stop <= older.start), older]
-            ledger.holdings.release(before=older.stop)
-            ledger.limit(f"More than {MAX_OPS:,} ops ran between gradient calls; only the latest were kept.")
+        if ledger.load <= self._room:
+            return
         self._sweep()
-        self.op_limit = len(ledger.ops) + MAX_OPS // 2
+        if ledger.load > self._room - MAX_OPS // 4:
+            oldest = next((key for key in (ledger.ops or ledger.values) if key > self._whole_from), self._whole_from)
+            self._whole_from = (oldest + ledger.next_id()) // 2
+            self._recent.clear()
+            self._unwanted = [range(self._kept_until, self._whole_from)]
+            ledger.holdings.release(before=self._whole_from)
+            ledger.limit(f"More than {MAX_OPS:,} ops ran between gradient calls; only the latest were kept.")
+            self._sweep()
+        self._room = max(self._room, ledger.load + MAX_OPS // 4)
 
     def forget_calls(self) -> None:
         """Report every later call afresh. What ran is kept, since a later call may depend on it."""
         self._alike.clear()
         self._ledger.calls.clear()
         self._ledger.limits.clear()
-        self._kept_until = 0
+        self._kept_until = self._whole_from = 0
+        self._room = MAX_OPS
 
     def kept(self) -> Trace:
         """The ledger without its repeated rounds."""
@@ -116,6 +122,7 @@ class Retention:
             ledger.tapes[key].events = tape.events
         ledger.tapes = {key: ledger.tapes[key] for key in trace.tapes}
         ledger.values, ledger.ops, ledger.scopes = trace.values, trace.ops, trace.scopes
+        ledger.wide_inputs = sum(len(op.inputs) for op in trace.ops.values() if op.type == "Call")
         ledger.exits = {leaving.id: leaving for leaving in trace.exits}
         ledger.by_backward = {key: entry for key, entry in ledger.by_backward.items() if entry[0].id in trace.ops}
         ledger.by_tensor = {

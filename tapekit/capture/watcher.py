@@ -39,9 +39,9 @@ class Watcher:
             "eager_op": self._eager_op,
             "graph_op": self._graph_op,
             "recorded_gradient": operations.recorded_gradient,
-            "converted": operations.converted,
+            "converted": self._converted,
             "variable_accessed": operations.variable_accessed,
-            "read_out": operations.read_out,
+            "read_out": self._read_out,
             "numpy_function": operations.numpy_function,
             "recorded_operation": composites.recorded_operation,
             "function_call": composites.function_call,
@@ -65,6 +65,9 @@ class Watcher:
 
     def failed(self, error: Exception) -> None:
         self._ledger.limit(f"{INCOMPLETE}: tapekit failed with {type(error).__name__}: {error}")
+
+    def missed(self) -> None:
+        self._ledger.limit("A tape ran on another thread, as under `tf.distribute.MirroredStrategy`, and was not seen.")
 
     def trace(self) -> Trace:
         listeners, thread.listeners = thread.listeners, ()
@@ -102,8 +105,20 @@ class Watcher:
             self._composites.py_function(op)
         if self._draws is not None and arguments and is_random(op_type):
             self._draws.drew(op_type, inputs, attrs, outputs)
-        if len(self._ledger.ops) > self._retention.op_limit:
-            self._retention.overflow()
+        self._bound()
+
+    def _read_out(self, result: Any, arguments: tuple[Any, ...]) -> None:
+        self._operations.read_out(result, arguments)
+        self._bound()
+
+    def _converted(self, tensor: Any, arguments: tuple[Any, ...]) -> None:
+        self._operations.converted(tensor, arguments)
+        self._bound()
+
+    def _bound(self) -> None:
+        # A call in progress refers to values that no kept op does yet.
+        if self._steps.call is None:
+            self._retention.bound()
 
     def _graph_op(self, operation: Any, _: tuple[Any, ...]) -> None:
         if self._operations.muted:
@@ -134,6 +149,8 @@ class Watcher:
             self._unspent.clear()
             self._composites.release()
             self._steps.incoming.clear()
+        if not self._unspent:
+            self._ledger.holdings.make_room()
         self._tapes.pushed(tape, emptied=emptied)
         self._unspent.update(self._tapes.open)
 

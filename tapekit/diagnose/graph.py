@@ -20,6 +20,8 @@ SHAPE_ONLY = frozenset(
 """Ops that do not look at the values of their inputs."""
 STEP_FUNCTIONS = frozenset({"Round", "Rint", "Floor", "Ceil", "FloorDiv", "TruncateDiv"})
 """Ops whose registered gradient function returns None."""
+OPAQUE = ("Call", "If", "StatelessIf", "While", "StatelessWhile", "Case", "StatelessCase")
+"""Ops that run a graph of their own. A call's can usually be read; a branch's or a loop's is not."""
 NUMPY_FUNCTIONS = ("PyFunc", "PyFuncStateless")
 
 

@@ -64,6 +64,8 @@ def headline(diagnosis: Diagnosis) -> str:
     """One line on the whole recording."""
     calls = sum(1 + call.repeats for call in diagnosis.trace.calls)
     if not calls:
+        if diagnosis.trace.limits:
+            return "No gradient call was seen."
         return "No gradient was taken." if diagnosis.trace.tapes else "No tape ran."
     faults = sum(finding.severity == "fault" for finding in diagnosis.findings)
     notes = len(diagnosis.findings) - faults

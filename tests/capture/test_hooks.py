@@ -113,7 +113,8 @@ def test_work_on_another_thread_is_neither_seen_nor_disturbed():
         thread.start()
         thread.join()
     assert results == [6.0]
-    assert (recording.trace.ops, recording.trace.calls, recording.limits) == ({}, [], [])
+    assert (recording.trace.ops, recording.trace.calls) == ({}, [])
+    assert ["another thread" in limit for limit in recording.limits] == [True]
 
 
 def test_two_threads_record_at_once():

@@ -171,3 +171,26 @@ def test_past_the_byte_budget_a_nan_is_still_reported(monkeypatch):
     [fault] = faults(recording)
     assert (fault.cause, fault.line) == ("nan-gradient", 5)
     assert "were not kept" in recording.limits[0]
+
+
+def test_loading_data_does_not_use_up_the_budget_of_the_step(monkeypatch):
+    monkeypatch.setattr(holdings, "MAX_BYTES", 100_000)
+    recording, _ = record(
+        """
+        batches = [tf.ones(1000) for _ in range(100)]
+        w = tf.Variable(tf.zeros(1000))
+        with tf.GradientTape() as tape:
+            root = tf.sqrt(w)
+            loss = tf.reduce_sum(root)
+        tape.gradient(loss, w)
+        """
+    )
+    assert [(fault.line, fault.label.endswith("sqrt at 0")) for fault in faults(recording)] == [(5, True)]
+
+
+@pytest.mark.parametrize("body", ["tf.constant(1.0)", "x.numpy()", "wide()"])
+def test_work_that_is_not_ops_is_bounded_too(body, monkeypatch):
+    monkeypatch.setattr(retention, "MAX_OPS", 40)
+    before = "x = tf.constant(1.0)\nws = [tf.Variable(1.0) for _ in range(64)]\nwide = tf.function(lambda: tf.add_n(ws))\nwide()"
+    trace = record(f"for _ in range(1000):\n    {body}", before=before)[0].trace
+    assert max(len(trace.ops), len(trace.exits), len(trace.values) // 4) < 80

@@ -334,6 +334,39 @@ BROKEN = {
         tape.batch_jacobian(doubled, x)
         """,
     ),
+    "a loaded SavedModel": (
+        "nan-gradient",
+        """
+        import tempfile
+        module = tf.Module()
+        module.w = w
+        module.root = tf.function(lambda v: tf.sqrt(w * v), input_signature=[tf.TensorSpec([2])])
+        with tempfile.TemporaryDirectory() as folder:
+            tf.saved_model.save(module, folder)
+            loaded = tf.saved_model.load(folder)
+        with tf.GradientTape() as tape:
+            roots = loaded.root(tf.ones(2))  # <-
+        tape.gradient(roots, loaded.w)
+        """,
+    ),
+    "a cut in the branch that a compiled cond takes": (
+        "zero-gradient",
+        """
+        choose = tf.function(lambda v: tf.cond(v[1] > 0, lambda: tf.stop_gradient(v), lambda: v), autograph=False)
+        with tf.GradientTape() as tape:
+            chosen = choose(w * 1.0)  # <-
+        tape.gradient(chosen, w)
+        """,
+    ),
+    "a constant loss in the stock fit": (
+        "constant-target",
+        """
+        def unfinished(truth, guess):
+            return tf.zeros([8])  # <-
+        model.compile("sgd", unfinished)
+        model.fit(x, y, verbose=0)
+        """,
+    ),
     "a saturated sigmoid": (
         "zero-gradient",
         """

@@ -1,8 +1,12 @@
 """Follows a gradient that is not finite back to the backward step that first made it so."""
 
+import math
+
 from tapekit.diagnose.case import Case, Explanation
+from tapekit.diagnose.graph import OPAQUE
 from tapekit.recording import Op, Step
 
+_HUGE = 1e9
 _FIXES = {
     ("Sqrt", "Rsqrt"): "keep the input above zero: `tf.sqrt(x + 1e-12)`",
     ("Log", "Log1p", "Xlogy"): (
@@ -18,6 +22,7 @@ _FIXES = {
         "Acosh",
     ): "clip the input to just inside its range: `tf.clip_by_value(x, -1 + 1e-6, 1 - 1e-6)`",
     ("Exp", "Expm1", "Cosh", "Sinh"): "subtract the maximum first, or use `tf.reduce_logsumexp` or `tf.nn.softplus`",
+    OPAQUE: "run that code without `tf.function` to locate the op inside it",
     ("CustomGradient",): "make its backward function finite for these inputs",
 }
 _WORDS = {"RealDiv": "division", "Div": "division", "Mul": "multiplication", "AddV2": "addition", "Sub": "subtraction"}
@@ -159,5 +164,7 @@ def _at(op: Op) -> str:
 
 
 def _fix(op: Op) -> str:
+    if any(_HUGE < abs(float(number)) < math.inf for number in op.culprits if number is not None):
+        return "the values have grown until they overflow: lower the learning rate, scale the data, or clip gradients"
     fallback = "keep its inputs where it and its derivative are finite; scaling the data or a smaller step often does"
     return next((fix for types, fix in _FIXES.items() if op.type in types), fallback)

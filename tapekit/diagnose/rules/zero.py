@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tapekit.diagnose.case import Case, Explanation
+from tapekit.diagnose.graph import OPAQUE
 from tapekit.recording import Op
 
 _ROUNDING = {"float64": 2.0**-52, "complex128": 2.0**-52}
@@ -29,6 +30,7 @@ _WHY = {
     _PRODUCTS: ("the other factor is zero", "do not start the weights at zero, and check any mask or scale"),
     _AT_MINIMUM: ("it stands at a point where it is flat", "start elsewhere, unless this is the minimum that you want"),
     ("Sign",): ("it is a step function", "use `tf.tanh`, or pass the gradient straight through"),
+    OPAQUE: ("it happens in compiled code that counts as one step", "run that code without `tf.function` to locate it"),
     ("Select", "SelectV2"): ("the other branch is taken everywhere", "check the condition"),
 }
 
@@ -155,7 +157,9 @@ def _explain(case: Case, loss: _Loss) -> Explanation:
 
 
 def _range(case: Case, op: Op) -> str:
-    summary = case.summary(op.inputs[0]) if op.inputs and op.type not in (*_PRODUCTS, "Select", "SelectV2") else None
+    summary = (
+        case.summary(op.inputs[0]) if op.inputs and op.type not in (*_PRODUCTS, *OPAQUE, "Select", "SelectV2") else None
+    )
     if summary is None or summary.low is None or summary.high is None:
         return ""
     low, high = f"{summary.low:.4g}", f"{summary.high:.4g}"
