@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from tapekit.course import progress
 from tapekit.launch import lab
 
 
@@ -14,6 +15,21 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # Lessons are checked on the kernel that learners get.
     os.environ.update(lab.environment())
+
+
+def pytest_collectstart(collector):
+    # Lessons are saved with their text outputs only.
+    if hasattr(collector, "skip_compare"):
+        collector.skip_compare += ("text/html", "image/svg+xml", "text/latex")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item):
+    """nbval starts a lesson's kernel here, and that kernel must leave no progress in the checkout."""
+    with pytest.MonkeyPatch.context() as patch:
+        if item.path.suffix == ".ipynb":
+            patch.setenv(progress.ELSEWHERE, os.devnull)
+        return (yield)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -1,1 +1,18 @@
-"""The lessons: handing them out, and the small models and data that they use."""
+"""What a lesson is made of. See docs/writing-lessons.md."""
+
+from tapekit.course.comparison import compare, expect_close, finite_differences
+from tapekit.course.items import Exercise, Option, Prediction, Wrong
+from tapekit.course.lesson import Lesson
+from tapekit.course.waiting import progress_bar
+
+__all__ = [
+    "Exercise",
+    "Lesson",
+    "Option",
+    "Prediction",
+    "Wrong",
+    "compare",
+    "expect_close",
+    "finite_differences",
+    "progress_bar",
+]

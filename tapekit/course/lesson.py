@@ -1,0 +1,129 @@
+"""The object that a notebook calls."""
+
+import functools
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from tapekit.course import progress
+from tapekit.course.items import Exercise, Option, Prediction
+from tapekit.course.misconceptions import MISCONCEPTIONS
+
+Item = TypeVar("Item", Prediction, Exercise)
+
+
+class Lesson:
+    """`id` is the notebook's file name without `.ipynb`. `misconceptions` adds to those that tapekit lists."""
+
+    # The methods import what they show, so that a unit, and so `tapekit.course`, loads without Jupyter.
+
+    def __init__(
+        self,
+        id: str,
+        title: str,
+        *,
+        predictions: Iterable[Prediction] = (),
+        exercises: Iterable[Exercise] = (),
+        misconceptions: Mapping[str, str] | None = None,
+    ) -> None:
+        self.id, self.title = id, title
+        self.predictions, self.exercises = _by_id(predictions), _by_id(exercises)
+        self.misconceptions = {**MISCONCEPTIONS, **(misconceptions or {})}
+        for prediction in self.predictions.values():
+            for name in (option.misconception for option in prediction.options):
+                if name is not None and name not in self.misconceptions:
+                    raise ValueError(
+                        f"Prediction {prediction.id!r} names the unknown misconception {name!r}. Add it to the "
+                        f"lesson's `misconceptions`, or use one of: {', '.join(self.misconceptions)}."
+                    )
+        # A later `%cd` must not move the learner's progress.
+        self._folder = Path.cwd()
+        self._opened = self._warned = False
+        self._hints: Counter[str] = Counter()
+
+    def predict(self, id: str) -> None:
+        """Ask what some code will do."""
+        from tapekit.course.question import Question
+
+        prediction = _find(self.predictions, id, "prediction")
+        _show(Question(prediction, functools.partial(self._predicted, id)))
+
+    def check(self, id: str, answer: object) -> None:
+        """Try `answer` on several inputs, and show how it did."""
+        from tapekit.course import cards
+        from tapekit.course.grading import grade
+        from tapekit.ui.view import TapeView
+
+        exercise = _find(self.exercises, id, "exercise")
+        result = grade(exercise, answer, sys._getframe(1).f_code.co_filename)
+        self._note(progress.Checked(id, result.outcome, result.message, result.causes, lesson=self.id))
+        _show(cards.result(exercise, result.outcome, result.message))
+        if result.diagnosis is not None:
+            _show(TapeView(result.diagnosis))
+
+    def hint(self, id: str) -> None:
+        """Show one more hint than last time."""
+        from tapekit.course import cards
+
+        exercise = _find(self.exercises, id, "exercise")
+        if self._hints[id] < len(exercise.hints):
+            self._hints[id] += 1
+            self._note(progress.Helped(id, "hint", lesson=self.id))
+        _show(cards.hints(exercise, self._hints[id]))
+
+    def solution(self, id: str) -> None:
+        """Show a solution, and why it works."""
+        from tapekit.course import cards
+
+        exercise = _find(self.exercises, id, "exercise")
+        self._note(progress.Helped(id, "solution", lesson=self.id))
+        _show(cards.solution(exercise))
+
+    def __repr__(self) -> str:
+        return f"<Lesson {self.id}: {self.title}>"
+
+    def _predicted(self, id: str, option: Option) -> str:
+        return self._save(progress.Predicted(id, option.text, option.misconception, lesson=self.id))
+
+    def _note(self, event: progress.Event) -> None:
+        if warning := self._save(event):
+            print(warning, file=sys.stderr)
+
+    def _save(self, event: progress.Event) -> str:
+        """A warning, the first time that it fails."""
+        path = progress.location(self._folder)
+        try:
+            if not self._opened:
+                progress.append(
+                    path, progress.Opened(self.title, [*self.predictions], [*self.exercises], lesson=self.id)
+                )
+                self._opened = True
+            progress.append(path, event)
+        except OSError as error:
+            if not self._warned:
+                self._warned = True
+                return f"Your progress cannot be saved ({error.strerror}). The lesson works without it."
+        return ""
+
+
+def _by_id(items: Iterable[Item]) -> dict[str, Item]:
+    found: dict[str, Item] = {}
+    for item in items:
+        if item.id in found:
+            raise ValueError(f"The id {item.id!r} is used twice.")
+        found[item.id] = item
+    return found
+
+
+def _find(items: dict[str, Item], id: str, kind: str) -> Item:
+    if not isinstance(id, str) or id not in items:
+        raise ValueError(f"This lesson has no {kind} {id!r}. It has: {', '.join(items) or 'none'}.")
+    return items[id]
+
+
+def _show(thing: object) -> None:
+    from IPython.display import display
+
+    display(thing)  # type: ignore[no-untyped-call]

@@ -1,0 +1,53 @@
+"""The widget that takes a prediction. The browser learns nothing about an option until it is chosen."""
+
+import string
+from collections.abc import Callable
+from typing import Any
+
+import anywidget
+import traitlets
+
+from tapekit.course import markup
+from tapekit.course.cards import Card
+from tapekit.course.items import Option, Prediction
+from tapekit.draw import bundle
+
+
+class Question(anywidget.AnyWidget):
+    _esm = bundle.script("prediction.js")
+    _css = markup.style()
+    prompt = traitlets.Unicode().tag(sync=True)
+    options = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    replies = traitlets.List(traitlets.Dict()).tag(sync=True)
+    """For each option chosen so far: its index, whether it is right, and its feedback."""
+
+    def __init__(self, prediction: Prediction, on_answer: Callable[[Option], str]) -> None:
+        """`on_answer` returns a remark to show with the feedback, if it has one."""
+        self._prediction, self._on_answer = prediction, on_answer
+        super().__init__(
+            prompt=markup.prose(prediction.question) + markup.code(prediction.code),
+            options=[markup.phrase(option.text) for option in prediction.options],
+        )
+        self.on_msg(lambda _widget, message, _buffers: self.choose(message.get("option")))
+
+    def choose(self, index: int) -> None:
+        if index not in range(len(self.options)) or any(reply["option"] == index for reply in self.replies):
+            return
+        option = self._prediction.options[index]
+        feedback = markup.prose(f"{option.feedback}\n\n{self._on_answer(option)}")
+        self.replies = [*self.replies, {"option": index, "right": option.misconception is None, "feedback": feedback}]
+
+    def __repr__(self) -> str:
+        lettered = zip(string.ascii_lowercase, self._prediction.options, strict=False)
+        return "\n".join([f"Predict: {self._prediction.question}", *(f"  {a}) {each.text}" for a, each in lettered)])
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Without a widget front end, each option unfolds to its feedback."""
+        data, metadata = super()._repr_mimebundle_(**kwargs) or ({}, {})
+        folded = "".join(
+            f"<details><summary>{markup.phrase(option.text)}</summary>"
+            f"{markup.prose(('**No.** ' if option.misconception else '**Yes.** ') + option.feedback)}</details>"
+            for option in self._prediction.options
+        )
+        still = Card("help", "Predict", "", self.prompt + folded, "")._repr_html_()
+        return data | {"text/plain": repr(self), "text/html": still}, metadata
