@@ -7,11 +7,11 @@ Usage: python benchmarks/overhead.py [--turns N] [--only tapekit] [WORKLOAD ...]
 import argparse
 import statistics
 import tempfile
-import time
 from collections.abc import Callable
 
 import tensorflow as tf
 import workloads
+from timing import seconds
 from workloads import Step
 
 import tapekit
@@ -21,12 +21,6 @@ WORKLOADS: dict[str, Callable[[], Step]] = {
     "scalars": workloads.scalar_ops,
     "resnet50": lambda: workloads.resnet50(8 if tf.config.list_physical_devices("GPU") else 1),
 }
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def recorded(step: Step) -> float:

@@ -31,7 +31,8 @@ def _is_variable_type(kind: type) -> bool:
 
 def is_variable(thing: object) -> bool:
     """True of Keras variables too."""
-    return _is_variable_type(type(thing))
+    kind: type = type(thing)
+    return _is_variable_type(kind)
 
 
 def tensor_in(thing: Any) -> Any:

@@ -19,7 +19,8 @@ _PLAIN = frozenset({bool, int, float, str, type(None)})
 
 
 def is_model(thing: object) -> bool:
-    return _is_model_type(type(thing))
+    kind: type = type(thing)
+    return _is_model_type(kind)
 
 
 @functools.lru_cache(maxsize=1024)

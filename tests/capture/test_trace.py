@@ -191,6 +191,10 @@ def test_loading_data_does_not_use_up_the_budget_of_the_step(monkeypatch):
 @pytest.mark.parametrize("body", ["tf.constant(1.0)", "x.numpy()", "wide()"])
 def test_work_that_is_not_ops_is_bounded_too(body, monkeypatch):
     monkeypatch.setattr(retention, "MAX_OPS", 40)
-    before = "x = tf.constant(1.0)\nws = [tf.Variable(1.0) for _ in range(64)]\nwide = tf.function(lambda: tf.add_n(ws))\nwide()"
+    before = """
+        x, ws = tf.constant(1.0), [tf.Variable(1.0) for _ in range(64)]
+        wide = tf.function(lambda: tf.add_n(ws))
+        wide()
+        """
     trace = record(f"for _ in range(1000):\n    {body}", before=before)[0].trace
     assert max(len(trace.ops), len(trace.exits), len(trace.values) // 4) < 80

@@ -1,0 +1,36 @@
+"""Resident memory over a 10,000-step loop under `%tape on`, with a fault planted at step 9,000. Needs Linux."""
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.utils.capture import capture_output
+
+CELL = """
+import os, keras, tensorflow as tf
+model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(16, activation="tanh"), keras.layers.Dense(1)])
+optimizer, resident = keras.optimizers.SGD(1e-3), {}
+for step in range(1, 10_001):
+    x = tf.random.normal((16, 8))
+    with tf.GradientTape() as tape:
+        guess = model(x)
+        loss = tf.reduce_mean(tf.square((tf.round(guess) if step == 9_000 else guess) - x[:, :1]))
+    grads = tape.gradient(loss, model.trainable_variables)
+    if grads[0] is not None:
+        optimizer.apply(grads, model.trainable_variables)
+    if step % 1_000 == 0:
+        with open("/proc/self/statm") as pages:
+            resident[step] = int(pages.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+"""
+
+
+def main() -> None:
+    shell = InteractiveShell.instance()
+    shell.run_cell("%load_ext tapekit\n%tape on").raise_error()
+    with capture_output() as captured:
+        shell.run_cell(CELL).raise_error()
+    resident = shell.user_ns["resident"]
+    print("MiB:", ", ".join(f"{size:.0f}" for size in resident.values()))
+    print(f"step 10,000 ÷ step 1,000: {resident[10_000] / resident[1_000]:.3f}")
+    print(*(output.data["text/plain"].partition("\n")[0] for output in captured.outputs), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

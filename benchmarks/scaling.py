@@ -1,0 +1,40 @@
+"""Time and peak memory to record, diagnose and draw 100,000 ops ÷ 10,000. The chain is cut at its far end."""
+
+import gc
+import tracemalloc
+
+import workloads
+from timing import seconds
+
+import tapekit
+
+
+def everything(count: int) -> None:
+    with tapekit.record() as recording:
+        workloads.scalar_ops(count, cut=True)()
+    if [finding.cause for finding in recording.findings] != ["stop-gradient"] or recording.limits:
+        raise SystemExit(f"The cut was not found:\n{recording.explain()}")
+    recording.to_svg()
+
+
+def peak_bytes(count: int) -> int:
+    """Python's own allocations, which is where a recording lives."""
+    gc.collect()
+    tracemalloc.start()
+    try:
+        everything(count)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def main() -> None:
+    everything(1_000)
+    small, large = (seconds(lambda count=count: everything(count)) for count in (10_000, 100_000))
+    print(f"time: {small:.1f} s → {large:.1f} s, {large / small:.1f}×", flush=True)
+    small, large = (peak_bytes(count) / 2**20 for count in (10_000, 100_000))
+    print(f"memory: {small:.0f} MiB → {large:.0f} MiB, {large / small:.1f}×")
+
+
+if __name__ == "__main__":
+    main()
