@@ -155,7 +155,8 @@ def test_run_tells_an_old_python_what_to_do(starter, monkeypatch):
             starter("lab")
 
 
-def test_no_skips_fails_every_kind_of_skip(tmp_path):
+def test_no_skips_fails_every_kind_of_skip(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
     shutil.copy(ROOT / "conftest.py", tmp_path)
     (tmp_path / "test_a.py").write_text("import pytest\ndef test_a(): pytest.skip('no browser')\ndef test_b(): pass")
     (tmp_path / "test_b.py").write_text("import pytest\npytest.importorskip('absent')")
