@@ -1,5 +1,6 @@
 """Tells the user's files from libraries, and keeps their text."""
 
+import contextlib
 import functools
 import linecache
 import os
@@ -34,23 +35,26 @@ def is_users_class(kind: type) -> bool:
     return not is_library(getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
 
 
-def _label(filename: str) -> str:
+def _label(filename: str, folder: str) -> str:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if shell is not None and (cell := shell.compile.format_code_name(filename)):
         return str(cell[1])
-    return cells.label_of(filename) or filename
+    return cells.label_of(filename) or filename.removeprefix(folder)
 
 
 class Files:
-    """The text of each file, read when it is first met, under a label that does not vary between kernels."""
+    """The text of each file, read when it is first met, under a short label that does not vary between kernels."""
 
     def __init__(self) -> None:
         self.texts: dict[str, str] = {}
         self._labels: dict[str, str] = {}
+        self._folder = ""
+        with contextlib.suppress(FileNotFoundError):
+            self._folder = os.path.join(os.getcwd(), "")
 
     def label(self, filename: str) -> str:
         if filename not in self._labels:
-            label = base = _label(filename)
+            label = base = _label(filename, self._folder)
             twins = 1
             while label in self.texts:
                 label = f"{base} ({(twins := twins + 1)})"

@@ -27,9 +27,10 @@ _FORMATS: dict[str, Callable[["Recording"], str]] = {
 @click.option("--json", metavar="FILE", help="Write the findings as JSON.")
 @click.option("--html", metavar="FILE", help="Write the findings and the picture as a web page.")
 @click.option("--svg", metavar="FILE", help="Write the picture.")
+@click.option("--fix", is_flag=True, help="Try edits by running the script again, and print one that works as a diff.")
 @click.argument("script")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
-def explain(script: str, args: tuple[str, ...], **formats: str | None) -> None:
+def explain(script: str, args: tuple[str, ...], fix: bool, **formats: str | None) -> None:
     """Run a script or notebook and explain its failed gradients.
 
     SCRIPT runs as it would under `python`, and everything after it is passed to it. The report goes to standard error.
@@ -38,7 +39,9 @@ def explain(script: str, args: tuple[str, ...], **formats: str | None) -> None:
     """
     from tapekit.launch.watch import watch
 
-    program = _program(script, args)
+    if fix and script.lower().endswith(".ipynb"):
+        raise WrongCall("--fix works on scripts. In a notebook, put %%tape on the cell and press Try the fix.")
+    program, folder = _program(script, args), Path.cwd()
     outputs = _outputs(script, {name: path for name, path in formats.items() if path is not None})
     process, stderr = os.getpid(), sys.stderr
     run = watch(program)
@@ -51,6 +54,9 @@ def explain(script: str, args: tuple[str, ...], **formats: str | None) -> None:
     with contextlib.redirect_stderr(stderr):
         faulty = _tell(script, run)
         written = [_write(path, _FORMATS[name], run) for name, path in outputs.items()]
+        if fix and faulty and run.recording is not None:
+            with contextlib.chdir(folder):
+                _offer_fix(script, args)
     sys.exit(int(faulty or run.failed or not all(written)))
 
 
@@ -110,6 +116,21 @@ def _tell(script: str, run: "Run") -> bool:
         click.echo(err=True)
     click.echo(recording.explain(), err=True)
     return any(finding.severity == "fault" for finding in recording.findings)
+
+
+def _offer_fix(script: str, args: tuple[str, ...]) -> None:
+    from tapekit.rerun.script import fix_script
+
+    search = fix_script(Path(script), args)
+    if search.fix is None:
+        click.echo("\nNo edit that tapekit knows removes the fault.", err=True)
+        for tried, objection in search.rejected:
+            click.echo(f"  Tried: {tried} {objection}", err=True)
+        return
+    cured = ", ".join(dict.fromkeys(fault.cause for fault in search.fix.cured))
+    click.echo(f"\nA run with this edit no longer has {cured}, and has no new fault. {script} is unchanged.", err=True)
+    # As bytes, so that line endings reach `patch` as they are in the script.
+    click.echo(search.fix.diff(script).encode(), nl=False)
 
 
 def _write(path: Path, render: Callable[["Recording"], str], run: "Run") -> bool:
