@@ -11,12 +11,15 @@
 const INDENT = "    ";
 
 /**
- * @template {keyof HTMLElementTagNameMap} Tag
- * @param {Tag} tag
- * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
+ * @param {string} tag
+ * @param {string} className
+ * @param {string} [text]
  */
-function make(tag, properties) {
-  return Object.assign(document.createElement(tag), properties);
+function part(tag, className, text = "") {
+  const element = document.createElement(tag);
+  element.className = className;
+  element.textContent = text;
+  return element;
 }
 
 /**
@@ -61,7 +64,7 @@ function breakLine(area) {
 }
 
 /**
- * A class on plain HTTP has no `navigator.clipboard`.
+ * A hub served over plain HTTP has no `navigator.clipboard`.
  * @param {HTMLTextAreaElement} area
  */
 async function copyAll(area) {
@@ -76,13 +79,15 @@ async function copyAll(area) {
 
 /** @param {{model: EditorModel, el: HTMLElement}} context */
 function render({ model, el }) {
-  const numbers = make("pre", { ariaHidden: "true" });
-  const area = make("textarea", { spellcheck: false, wrap: "off", ariaLabel: "Code" });
-  const run = make("button", { textContent: "Run", className: "jupyter-button tapekit-run" });
-  const copy = make("button", { textContent: "Copy", className: "jupyter-button" });
-  const hint = make("span", { textContent: "Shift+Enter runs. Tab indents; Esc leaves. Your cell is not changed." });
-  const sheet = make("div", { className: "tapekit-sheet" });
-  const footer = make("div", { className: "tapekit-footer" });
+  const numbers = part("div", "tapekit-numbers");
+  numbers.ariaHidden = "true";
+  const area = document.createElement("textarea");
+  Object.assign(area, { spellcheck: false, wrap: "off", ariaLabel: "Code" });
+  const run = part("button", "jupyter-button tapekit-run", "Run");
+  const copy = part("button", "jupyter-button", "Copy");
+  const hint = part("span", "", "Shift+Enter runs. Tab indents; Esc leaves. Your cell is not changed.");
+  const sheet = part("div", "tapekit-sheet");
+  const footer = part("div", "tapekit-footer");
   sheet.append(numbers, area);
   footer.append(hint, copy, run);
   el.classList.add("tapekit-editor");

@@ -109,7 +109,7 @@ class Program:
             return Run(text, diagnose(Trace({self._label: text})), error=_failure(raised, filename))
         recorder = Recorder(values=self._values, draws=draws)
         started = time.perf_counter()
-        with collecting(outputs):
+        with self._printing_if_interrupted(outputs, draws), collecting(outputs):
             self.namespace[_SHOW] = shown.append
             try:
                 with recorder:
@@ -126,6 +126,16 @@ class Program:
         if draws is not self._draws and draws.differed:
             limits += ("Some random numbers could not be replayed, so values differ from the first run's.",)
         return Run(text, diagnose(recorder.trace()), outputs, error, seconds, limits)
+
+    @contextlib.contextmanager
+    def _printing_if_interrupted(self, outputs: Outputs, draws: Draws) -> Iterator[None]:
+        """An interrupted first run gets no widget to show its output in."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            if draws is self._draws:
+                print(outputs.printed, end="")
+            raise
 
     @staticmethod
     def _mentions(text: str) -> types.CodeType:

@@ -2,11 +2,12 @@
 
 import collections
 import contextlib
+import dis
 import functools
 import random
 import types
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -23,8 +24,17 @@ _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, types.Bui
 _NOT_ENTERED = (np.generic, tf.Tensor, types.ModuleType)
 
 Saver = Callable[[Any], Saved]
-Found = tuple[object, str]
-"""An object, and the name through which the code reaches it."""
+
+
+class _Route(NamedTuple):
+    """The name through which the code reaches an object."""
+
+    name: str
+    read: bool = True
+    """False if the code assigns the name before reading it, as nearly every cell does with `tape`."""
+
+
+Found = tuple[object, _Route]
 
 
 class Snapshot:
@@ -41,18 +51,25 @@ class Snapshot:
 
     def extend(self, namespace: dict[str, Any], code: types.CodeType) -> None:
         """Saves whatever `code` can reach from `namespace` and is not saved yet."""
-        near = collections.deque([(stateful.keras_globals(), "keras"), *self._globals(namespace, code, "")])
+        near = collections.deque([(stateful.keras_globals(), _Route("keras", False)), *self._globals(namespace, code)])
         # A replay buffer must not use up the budget before a model's weights are reached.
         far: collections.deque[Found] = collections.deque()
         while near or far:
-            thing, name = (near or far).popleft()
+            thing, route = (near or far).popleft()
             if id(thing) in self._seen:
                 continue
             if len(self._seen) >= MOST_OBJECTS:
-                self._limit(f"`{name}` holds too many objects to save, so changes deep inside it are not undone.")
+                self._limit(f"`{route.name}` holds too many objects to save, so changes deep inside it are not undone.")
                 return
             self._seen[id(thing)] = thing
-            held = [(part, name) for part in self._visit(thing, name) if not _is_inert(type(part))]
+            try:
+                held = [found for found in self._visit(thing, route) if not _is_inert(type(found[0]))]
+            except Exception as error:
+                # Saving may run an object's own methods, and that must not keep the user's code from running.
+                self._limit(
+                    f"Part of `{route.name}` could not be saved ({type(error).__name__}), so changes to it stay."
+                )
+                continue
             (far if len(held) > _LONG else near).extend(held)
 
     def again(self) -> "Snapshot":
@@ -65,8 +82,15 @@ class Snapshot:
         return other
 
     def restore(self) -> None:
-        for _, _, restore in self._saved:
-            restore()
+        """One object that refuses does not keep the others from being put back."""
+        failures = []
+        for _, thing, restore in self._saved:
+            try:
+                restore()
+            except Exception as error:
+                failures.append(f"A {type(thing).__name__} could not be put back: {error}")
+        if failures:
+            raise RuntimeError(failures[0])
 
     @contextlib.contextmanager
     def guarding(self) -> Iterator[None]:
@@ -81,14 +105,18 @@ class Snapshot:
             for array in sorted(arrays, key=lambda array: array.base is not None):
                 array.flags.writeable = True
 
-    def _visit(self, thing: Any, name: str) -> Iterable[object]:
+    def _visit(self, thing: Any, route: _Route) -> list[Found]:
+        found = [(part, route) for part in self._save(thing, route)]
+        if type(thing) is types.FunctionType and not is_library(thing.__code__.co_filename):
+            mentioned = self._globals(thing.__globals__, thing.__code__)
+            found += [(part, _Route(inner.name, route.read and inner.read)) for part, inner in mentioned]
+        return found
+
+    def _save(self, thing: Any, route: _Route) -> Iterable[object]:
         """Saves one object and gives those that it holds."""
         kind: Any = type(thing)
         if kind is types.FunctionType:
-            held = [*(thing.__closure__ or ()), thing.__defaults__, thing.__kwdefaults__, vars(thing)]
-            if not is_library(thing.__code__.co_filename):
-                held += [part for part, _ in self._globals(thing.__globals__, thing.__code__, name)]
-            return held
+            return [*(thing.__closure__ or ()), thing.__defaults__, thing.__kwdefaults__, vars(thing)]
         if kind is types.CellType:
             return self._keep(saving.save_cell, thing)
         if issubclass(kind, type):
@@ -98,16 +126,16 @@ class Snapshot:
                 self._large_arrays.append(thing)
                 return ()
             self._array_bytes += thing.nbytes
-        if issubclass(kind, tf.GradientTape):
-            self._limit(f"`{name}` holds a tape from before this code, and a tape cannot be rewound.")
-        elif issubclass(kind, Iterator) and not hasattr(kind, "write"):
-            self._limit(f"`{name}` holds an iterator, which cannot be rewound: every run moves it on.")
+        if route.read and issubclass(kind, tf.GradientTape):
+            self._limit(f"`{route.name}` holds a tape from before this code, and a tape cannot be rewound.")
+        elif route.read and issubclass(kind, Iterator) and not hasattr(kind, "write"):
+            self._limit(f"`{route.name}` holds an iterator, which cannot be rewound: every run moves it on.")
         held = [*_wrapped(thing), *self._keep(saving.save_contents, thing)]
         if saving.has_plain_attributes(thing):
             held += self._keep(saving.save_attributes, thing)
         return held
 
-    def _globals(self, namespace: dict[str, Any], code: types.CodeType, through: str) -> list[Found]:
+    def _globals(self, namespace: dict[str, Any], code: types.CodeType) -> list[Found]:
         """Saves which names a namespace has, and gives only the objects that `code` mentions."""
         names = _names_in(code)
         found: list[Found] = []
@@ -117,14 +145,14 @@ class Snapshot:
             if id(namespace) not in self._seen:
                 self._seen[id(namespace)] = namespace
                 self._keep(saving.save_contents, namespace)
-            for name in sorted(names & namespace.keys()):
+            for name in sorted(names.keys() & namespace.keys()):
                 thing = namespace[name]
                 if not issubclass(type(thing), types.ModuleType):
-                    found.append((thing, through or name))
+                    found.append((thing, _Route(name, names[name])))
                 elif id(vars(thing)) not in visited and saving.is_users_module(vars(thing).get("__name__")):
                     visited.add(id(vars(thing)))
                     pending.append(vars(thing))
-        return found
+        return sorted(found, key=lambda each: not each[1].read)
 
     def _keep(self, saver: Saver, thing: object) -> Iterable[object]:
         restore, held = saver(thing)
@@ -155,14 +183,19 @@ def _wrapped(thing: Any) -> list[object]:
     return stateful.wrapped(thing)
 
 
-def _names_in(code: types.CodeType) -> set[str]:
-    names: set[str] = set()
+def _names_in(code: types.CodeType) -> dict[str, bool]:
+    """Each global or attribute that the code mentions, and whether it first reads a global of that name."""
+    names: dict[str, bool] = {}
+    attributes: set[str] = set()
     pending = [code]
     while pending:
         code = pending.pop()
-        names.update(code.co_names)
+        attributes.update(code.co_names)
+        for instruction in dis.get_instructions(code):
+            if instruction.opname.endswith(("_NAME", "_GLOBAL")):
+                names.setdefault(instruction.argval, instruction.opname.startswith("LOAD"))
         pending += [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
-    return names
+    return dict.fromkeys(attributes, False) | names
 
 
 def _save_global_generators(_: None) -> Saved:

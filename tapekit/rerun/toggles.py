@@ -57,7 +57,9 @@ class Toggles:
         self._watchables: dict[Key, Watchable] = {}
 
     def choose(self, key: Key, value: bool) -> None:
-        self._chosen[key] = value
+        """A click may arrive after an edit has taken its tape away."""
+        if key.tape < len(self._tapes):
+            self._chosen[key] = value
 
     def text(self) -> str:
         text = self.base

@@ -60,6 +60,19 @@ class ControlBar:
         self._on_box = on_box
         self._known: dict[object, object] = {"device": self.device.value}
         self._arrangement: object = None
+        self._groups: list[Any] = []
+
+    def close(self) -> None:
+        """The kernel keeps every open widget, and through its callbacks the whole playground."""
+        for widget in (
+            self.widget,
+            *self._tail,
+            *self._groups,
+            self.device,
+            *self.checkboxes.values(),
+            *self.buttons.values(),
+        ):
+            widget.close()
 
     def show(self, tapes: Sequence[TapeBoxes], device: str) -> None:
         arrangement = [(tape.name, [box.key for box in tape.watches]) for tape in tapes]
@@ -87,11 +100,14 @@ class ControlBar:
     def _row(self, tape: TapeBoxes, one_of_several: bool) -> list[Any]:
         watches = [_caption("watch"), *(self.checkboxes[box.key] for box in tape.watches)] if tape.watches else []
         options = [self.checkboxes[box.key] for box in tape.options]
-        if one_of_several:
-            return [
-                styled(_group([styled(_caption(tape.name), "tape-name"), *watches, _caption("tape"), *options]), "row")
-            ]
-        return [_group(each) for each in (watches, [_caption("tape"), *options]) if each]
+        groups = [self._new_group(each) for each in (watches, [_caption("tape"), *options]) if each]
+        if not one_of_several:
+            return groups
+        return [styled(self._new_group([styled(_caption(tape.name), "tape-name"), self._new_group(groups)]), "row")]
+
+    def _new_group(self, children: Sequence[Any]) -> Any:
+        self._groups.append(_group(children))
+        return self._groups[-1]
 
     def _write(self, key: object, widget: Any, value: object) -> None:
         """Only a change of state is written, so that a click still on its way is not undone."""

@@ -44,7 +44,7 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
         self._program = program
         self._tf = next((name for name, thing in program.namespace.items() if thing is tf and name[0] != "_"), None)
         self._first = self.run = program.first_run(keep=keep)
-        self._toggles = self._toggles_for(self._first)
+        self._toggles = Toggles(program.text, tf=self._tf)
         self._main, self._lock = MainLoop(), threading.RLock()
         self._busy, self._remark, self._held = "", "", False
         devices = [device.name.removeprefix("/device:") for device in tf.config.list_logical_devices()]
@@ -58,7 +58,9 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
         self.figures = styled(ipywidgets.Output(), "figures")
         super().__init__([self.bar.widget, self.editor, self.diff, self.report, self.notes, self.view, self.figures])
         styled(self, "playground")
-        self._show(self._first)
+        with self._working(""):
+            self._toggles.learn(self._first.diagnosis.trace, program.text)
+            self._show(self._first)
 
     @property
     def code(self) -> str:
@@ -75,16 +77,14 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
 
     def close(self) -> None:
         """Lets go of the saved state, which may hold whole models."""
-        pending = list(self.children) if self.comm else []
-        while pending:
-            child = pending.pop()
-            pending += getattr(child, "children", ())
-            child.close()
+        if self.comm:
+            for part in (self.bar, *self.children):
+                part.close()
         super().close()
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Without a widget front end, the output and the view's still picture stand in."""
-        html = reports.output_html(self._transcript) + self.view.fallback()["text/html"]
+        html = reports.output_html(self._transcript) + self.view.fallback().get("text/html", "")
         return {**super()._repr_mimebundle_(**options), "text/html": html, "text/plain": repr(self)}
 
     def __repr__(self) -> str:
@@ -93,9 +93,8 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
     @property
     def _transcript(self) -> str:
         """What was printed and raised, in words that are the same on every machine."""
-        return "\n".join(
-            filter(None, [self.run.outputs.printed.rstrip("\n"), self.run.error and self.run.error.headline])
-        )
+        printed, error = self.run.outputs.printed.rstrip("\n"), self.run.error
+        return "\n".join(filter(None, [printed, error.headline if error else ""]))
 
     @property
     def _header(self) -> str:
@@ -144,7 +143,7 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
             self._remark, self._held = "Interrupted. Your notebook's state is as it was.", True
             raise
         except Exception as error:
-            # Out here, an exception would reach no cell and no user.
+            # Between cells an exception would reach no user, and within one it would fail code that ran well.
             self._remark, self._held = f"tapekit failed: {type(error).__name__}: {error}", True
         finally:
             self._busy = ""
@@ -198,11 +197,11 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
         error = (
             None if run.error is None else f"Line {run.error.line}: {run.error}" if run.error.line else str(run.error)
         )
-        self.view.show(run.diagnosis, changed_lines=added, output=run.outputs.printed, error=error)
         shown = [{"output_type": "display_data", "data": bundle, "metadata": {}} for bundle in run.outputs.displays]
         logged = [{"output_type": "stream", "name": "stderr", "text": run.outputs.logged}] if run.outputs.logged else []
         self.figures.outputs = (*logged, *shown)
         set_visible(self.figures, bool(self.figures.outputs))
+        self.view.show(run.diagnosis, changed_lines=added, output=run.outputs.printed, error=error)
         set_visible(self.bar.buttons["fix"], bool(proposals(run)))
         self._refresh()
 

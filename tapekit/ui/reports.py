@@ -66,7 +66,7 @@ def _row(row: Row) -> str:
     return (
         f"<tr><td>{row.line}</td><td>∂<code>{escape(row.target)}</code> / ∂<code>{escape(row.source)}</code></td>"
         f"<td>{tape}</td><td>{f'{row.numeric:.4g}' if compared else ''}</td>"
-        f'<td><b class="{row.verdict}">{_VERDICTS[row.verdict]}</b> {_prose(row.reason)}</td></tr>'
+        f'<td><b class="{row.verdict}">{_VERDICTS[row.verdict]}</b><br>{_prose(row.reason)}</td></tr>'
     )
 
 
@@ -80,7 +80,7 @@ def _gradients_after(fix: Fix) -> str:
     call = calls[min(earlier.index(fix.cured[0].evidence.call), len(calls) - 1)]
     named = [gradient for gradient in call.gradients if gradient.source is not None]
     said = [
-        f"the gradient for `{diagnosis.names.of(gradient.source)}` is {_value(diagnosis.trace, gradient)}"
+        f"the gradient with respect to `{diagnosis.names.of(gradient.source)}` is {_value(diagnosis.trace, gradient)}"
         for gradient in named[:_MOST_GRADIENTS]
         if gradient.source is not None
     ]

@@ -186,6 +186,23 @@ def test_what_cannot_be_rewound_is_said(notebook):
     assert [limit.split()[0] for limit in program.rerun(program.text).limits] == ["`batches`", "`tape`"]
 
 
+def test_an_earlier_tape_whose_name_is_only_used_again_is_no_limit(notebook):
+    program = notebook("with tf.GradientTape() as tape:\n    tape.reset()", "tape = reset = tf.GradientTape()")
+    assert program.rerun(program.text).limits == ()
+
+
+def test_an_object_that_cannot_be_saved_does_not_stop_the_run(notebook):
+    program = notebook("len(odd)", "class Odd(np.ndarray):\n    def copy(self): 1 / 0\nodd = np.ones(2).view(Odd)")
+    run = program.rerun(program.text)
+    assert (run.outputs.printed, "`odd` could not be saved" in run.limits[0]) == ("2\n", True)
+
+
+def test_an_interrupted_first_run_keeps_what_it_printed(notebook, capsys):
+    with pytest.raises(KeyboardInterrupt):
+        notebook("print('epoch 1'); raise KeyboardInterrupt").first_run(keep=True)
+    assert capsys.readouterr().out == "epoch 1\n"
+
+
 def test_an_array_too_large_to_save_is_protected(notebook, monkeypatch):
     monkeypatch.setattr(snapshot, "MOST_ARRAY_BYTES", 8)
     program = notebook("data += 1", "data = np.zeros(4)")

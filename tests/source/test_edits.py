@@ -1,5 +1,6 @@
 import ast
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -123,6 +124,19 @@ def test_a_device_block_leaves_imports_outside_and_strings_alone():
 
 def test_a_device_block_imports_tensorflow_when_it_has_no_name():
     assert set_device("y = 1", "CPU:0", tf=None) == 'import tensorflow as tf\nwith tf.device("/CPU:0"):\n    y = 1'
+
+
+def test_edits_of_the_example_programs_can_be_undone():
+    paths = sorted((Path(__file__).parents[1] / "cases").glob("*/broken.py"))
+    assert paths
+    for path in paths:
+        text = path.read_text()
+        for tape in find_tapes(parse(text)):
+            was = tape.option("persistent")
+            edited = set_option(add_watch(text, tape.ordinal, "extra"), tape.ordinal, "persistent", True)
+            changed = find_tapes(parse(set_device(edited, "CPU:0")))[tape.ordinal]
+            assert ("extra" in watched(changed), changed.option("persistent")) == (True, True), path
+            assert remove_watch(set_option(edited, tape.ordinal, "persistent", was), tape.ordinal, "extra") == text
 
 
 def test_changes_carry_each_side_s_line_numbers():

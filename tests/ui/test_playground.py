@@ -1,7 +1,9 @@
 import asyncio
+import gc
 import queue
 import sys
 import threading
+import weakref
 
 import pytest
 import tensorflow as tf
@@ -92,8 +94,11 @@ def test_displays_are_replaced_and_never_published(tape, capsys):
 
 def test_a_cell_that_runs_again_lets_go_of_its_old_widget(tape, shell):
     shell.parent_header = {"metadata": {"cellId": "a"}}
-    old, new = tape(CELL), tape(CELL)
-    assert (old.comm, old.view.comm, new.comm is None) == (None, None, False)
+    tape(CELL).edit(CELL.replace("x", "z"))
+    old = weakref.ref(magics.display.__self__.pop())
+    new = tape(CELL)
+    gc.collect()
+    assert (old(), new.comm is None) == (None, False)
 
 
 def test_clicks_from_another_thread_become_one_run_on_the_main_one():
@@ -156,6 +161,13 @@ def test_a_fix_that_fails_leaves_the_code():
     before = widget.code
     widget.bar.buttons["fix"].click()
     assert (widget.code, "nan-gradient" in widget.report.value) == (before, True)
+
+
+def test_a_fault_in_drawing_does_not_fail_the_cell(tape, shell, monkeypatch):
+    monkeypatch.setattr(module.TapeView, "show", lambda *_, **__: 1 / 0)
+    widget = tape(CELL)
+    assert "tapekit failed: ZeroDivisionError" in widget.notes.value
+    assert (float(shell.user_ns["y"]), widget._repr_mimebundle_()["text/html"]) == (9, "<pre>None</pre>")
 
 
 def test_the_bar_says_whether_there_is_a_gpu():

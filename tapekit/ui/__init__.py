@@ -1,0 +1,1 @@
+"""The notebook widgets and magics."""
