@@ -55,7 +55,7 @@ class TapeMagics:
 
 def load(ipython: InteractiveShell) -> None:
     # After `%reload_ext`, a recorder that is on must stay within reach of `%tape off`.
-    known = getattr(ipython.find_line_magic("tape"), "__self__", None)
+    known = getattr(ipython.magics_manager.magics["line"].get("tape"), "__self__", None)
     magics = known if isinstance(known, TapeMagics) else TapeMagics(ipython)
     ipython.register_magic_function(magics.tape_cell, "cell", "tape")
     ipython.register_magic_function(magics.tape_line, "line", "tape")
