@@ -3,6 +3,7 @@
 from tapekit.course.comparison import compare, expect_close, finite_differences
 from tapekit.course.items import Exercise, Option, Prediction, Wrong
 from tapekit.course.lesson import Lesson
+from tapekit.course.overview import show_progress
 from tapekit.course.waiting import progress_bar
 
 __all__ = [
@@ -15,4 +16,5 @@ __all__ = [
     "expect_close",
     "finite_differences",
     "progress_bar",
+    "show_progress",
 ]

@@ -25,7 +25,7 @@ class Card:
     text: str
 
     def __repr__(self) -> str:
-        return "\n".join(filter(None, [f"{self.label}: {self.title}", self.text]))
+        return "\n".join(filter(None, [": ".join(filter(None, [self.label, self.title])), self.text]))
 
     def _repr_html_(self) -> str:
         heading = f'<p class="tk-heading"><b>{html.escape(self.label)}</b> {markup.phrase(self.title)}</p>'

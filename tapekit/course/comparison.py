@@ -30,8 +30,9 @@ def finite_differences(function: Callable[..., Any], sources: Any, *, step: floa
     try:
         for index in np.ndindex(centre.shape):
             above, below = centre.copy(), centre.copy()
-            above[index] += step * max(1.0, abs(centre[index]))
-            below[index] -= step * max(1.0, abs(centre[index]))
+            nudge = step * max(1.0, abs(float(centre[index])))
+            above[index] += nudge
+            below[index] -= nudge
             slopes[index] = (total(above) - total(below)) / float(above[index] - below[index])
     finally:
         if is_variable:

@@ -48,6 +48,7 @@ class Lesson:
         from tapekit.course.question import Question
 
         prediction = _find(self.predictions, id, "prediction")
+        self._note()
         _show(Question(prediction, functools.partial(self._predicted, id)))
 
     def check(self, id: str, answer: object) -> None:
@@ -87,12 +88,12 @@ class Lesson:
     def _predicted(self, id: str, option: Option) -> str:
         return self._save(progress.Predicted(id, option.text, option.misconception, lesson=self.id))
 
-    def _note(self, event: progress.Event) -> None:
-        if warning := self._save(event):
+    def _note(self, *events: progress.Event) -> None:
+        if warning := self._save(*events):
             print(warning, file=sys.stderr)
 
-    def _save(self, event: progress.Event) -> str:
-        """A warning, the first time that it fails."""
+    def _save(self, *events: progress.Event) -> str:
+        """Saves the lesson's outline first. Returns a warning, the first time that it fails."""
         path = progress.location(self._folder)
         try:
             if not self._opened:
@@ -100,7 +101,8 @@ class Lesson:
                     path, progress.Opened(self.title, [*self.predictions], [*self.exercises], lesson=self.id)
                 )
                 self._opened = True
-            progress.append(path, event)
+            for event in events:
+                progress.append(path, event)
         except OSError as error:
             if not self._warned:
                 self._warned = True

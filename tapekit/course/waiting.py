@@ -12,7 +12,7 @@ def progress_bar(items: Collection[T], label: str) -> Iterator[T]:
     from IPython.core.getipython import get_ipython
     from IPython.display import DisplayHandle
 
-    if get_ipython() is None:  # type: ignore[no-untyped-call]
+    if get_ipython() is None:
         yield from items
         return
     total = len(items)

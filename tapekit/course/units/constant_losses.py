@@ -91,11 +91,10 @@ def _batches() -> Iterator[tuple[Any, Any, Any]]:
     """Small critics, each with states and one number for each state."""
     for seed, size in enumerate((5, 3, 8)):
         rng = np.random.default_rng(seed)
-        critic = keras.layers.Dense(1, kernel_initializer="zeros")
-        critic.build((None, 3))
+        critic = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1, name="value")], name="critic")
         critic.set_weights([rng.normal(size=(3, 1)), rng.normal(size=1)])
-        model = keras.Sequential([keras.Input((3,)), critic])
-        yield model, *(tf.constant(rng.normal(size=shape), tf.float32) for shape in ((size, 3), size))  # type: ignore[misc]
+        states, returns = (tf.constant(rng.normal(size=shape), tf.float32) for shape in ((size, 3), size))
+        yield critic, states, returns
 
 
 def _through_critic(states: Any, slopes: Any) -> list[Any]:
