@@ -114,7 +114,7 @@ export class Canvas {
   #key(event) {
     const key = keyAt(event);
     const direction = ARROW_KEYS[event.key];
-    if (!key || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (!key || event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && event.key === "Enter")) return;
     if (direction && event.shiftKey) this.viewport.pan(-PAN_KEY * direction[0], -PAN_KEY * direction[1]);
     else if (direction) this.#move(key, direction);
     else if (event.key === "Enter" || event.key === " ") {
@@ -126,7 +126,6 @@ export class Canvas {
     else if (event.key === "," || event.key === ".") this.#actions.step(event.key === "," ? -1 : 1);
     else return;
     event.preventDefault();
-    event.stopPropagation();
   }
 
   /**
@@ -159,7 +158,8 @@ function describe(thing, fullName, isOpen) {
   if (!thing) return;
   const texts = [...thing.querySelectorAll("text:not([data-until])")].map((text) => text.textContent);
   thing.setAttribute("role", "button");
-  thing.setAttribute("aria-label", [...new Set(texts)].join(", ").replaceAll("∂", "gradient"));
+  thing.setAttribute("tabindex", "-1");
+  thing.setAttribute("aria-label", [...new Set(texts)].join(", "));
   if (thing.querySelector("[data-fold]")) thing.setAttribute("aria-expanded", String(isOpen));
   if (fullName) thing.appendChild(document.createElementNS(thing.namespaceURI, "title")).textContent = fullName;
 }

@@ -12,6 +12,15 @@ import { SIGNS, Verdicts } from "./verdicts.js";
 /** An answer that comes sooner than this needs no announcement. */
 const PATIENCE = 400;
 
+/**
+ * JupyterLab would take the arrows, Enter and letters for its own commands. It still gets those that run and save.
+ * @param {KeyboardEvent} event
+ */
+function keepPlainKeys(event) {
+  const isCommand = event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && event.key === "Enter");
+  if (!isCommand) event.stopPropagation();
+}
+
 /** Holds what is on view and what is selected, and keeps the panels in step. */
 export class Explorer {
   #verdicts = new Verdicts((call) => this.#load(call, null));
@@ -63,10 +72,9 @@ export class Explorer {
       button("Fit", () => viewport.fit()),
       exportMenu(supplier, () => this.#picture, (work) => this.#attend(work)),
     );
-    // JupyterLab would otherwise take keys such as the arrows for its own commands.
     const root = element(
       "section",
-      { class: "tk-explorer", role: "group", "aria-label": "Tape explorer", "data-lm-suppress-shortcuts": "true" },
+      { class: "tk-explorer", role: "group", "aria-label": "Tape explorer" },
       this.#verdicts.element,
       toolbar,
       element("div", { class: "tk-stage" }, this.#canvas.element, this.#notice),
@@ -76,6 +84,7 @@ export class Explorer {
       element("details", { class: "tk-account" }, element("summary", {}, "The picture in words"), this.#account),
       this.#announcer,
     );
+    root.addEventListener("keydown", keepPlainKeys);
     this.#stopFollowing = followTheme(root);
     host.replaceChildren(root);
     this.show(overview, sheet);

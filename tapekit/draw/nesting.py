@@ -54,6 +54,7 @@ class Nesting:
         self._progress: dict[Hashable, _Progress] = {}
         self._syntax: dict[Site, tuple[list[ast.stmt | ast.expr], ast.stmt | None]] = {}
         self._results = 0
+        self._latest: tuple[Site | None, str] = None, ""
 
     def path(self, part: Part) -> list[Level]:
         op = part.op
@@ -61,6 +62,11 @@ class Nesting:
         site, scope_id = (backward.site, backward.scope) if backward else (part.first.site, part.first.scope)
         if op is not None and part.first.variable is not None:
             site, scope_id = op.site, op.scope
+        # An operator runs one op of a type, so a second is the next pass of a loop with nothing else in its body.
+        is_operator = isinstance(self._code.node(site), ast.BinOp | ast.AugAssign)
+        if is_operator and op is not None and self._latest == (site, op.type):
+            self._results += 1
+        self._latest = site, op.type if op else ""
         path: list[Level] = []
         holder: Scope | None = None
         for scope in self._chain(scope_id):

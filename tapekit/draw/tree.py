@@ -9,7 +9,6 @@ from tapekit.draw.nesting import Kind, Level, Nesting
 from tapekit.draw.parts import Part, Parts, is_weight
 from tapekit.recording import Call, Site
 
-
 _WHOLE_LAYERS = frozenset(
     {"RNN", "SimpleRNN", "LSTM", "GRU", "Bidirectional", "ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D"}
     | {"TimeDistributed", "MultiHeadAttention", "GroupQueryAttention"}

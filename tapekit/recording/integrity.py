@@ -2,8 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 
-from tapekit.recording.prune import values_of
-from tapekit.recording.trace import Site, Trace
+from tapekit.recording.trace import Call, Site, Trace
 
 _LARGEST_ID = 2**53
 """JavaScript tells whole numbers apart up to here."""
@@ -32,6 +31,12 @@ def _misplaced(owner: str, site: Site | None, trace: Trace) -> Iterator[str]:
         yield f"{owner} refers to the file {site.file!r}, which is missing"
     if site is not None and min(site.line, site.end_line, site.column or 0, site.end_column or 0) < 0:
         yield f"{owner} has a negative line or column"
+
+
+def _values_of(call: Call) -> Iterator[int | None]:
+    yield from (*call.targets, *call.sources, *call.overlooked, *call.frozen)
+    yield from (key for gradient in call.gradients for key in (gradient.source, gradient.value))
+    yield from (key for step in call.steps for key in (*step.incoming, *step.outgoing))
 
 
 def flaws(trace: Trace) -> Iterator[str]:
@@ -67,7 +72,7 @@ def flaws(trace: Trace) -> Iterator[str]:
             yield from _misplaced(f"tape {key}", event.site, trace)
     for key, call in calls.items():
         yield from _missing(f"call {key}", "tape", [call.tape], tapes)
-        yield from _missing(f"call {key}", "value", values_of(call), values)
+        yield from _missing(f"call {key}", "value", _values_of(call), values)
         yield from _missing(f"call {key}", "op", (step.op for step in call.steps), ops)
     for leaving in trace.exits:
         yield from _missing(f"exit {leaving.id}", "value", [leaving.value], values)

@@ -89,10 +89,10 @@ def serve(home):
 class Tab:
     """A browser page that can reach only `address`. It notes other requests, and errors from tapekit's code."""
 
-    def __init__(self, browser, address=None):
+    def __init__(self, browser, address=None, pixel_ratio=1):
         self._host = address and urlsplit(address).netloc
         self._complaints = []
-        self.context = browser.new_context(viewport={"width": 1280, "height": 1100})
+        self.context = browser.new_context(viewport={"width": 1280, "height": 1100}, device_scale_factor=pixel_ratio)
         self.context.set_default_timeout(30_000)
         self.context.route(self._is_outside, self._refuse)
         self.page = self.context.new_page()
@@ -127,8 +127,8 @@ class Tab:
 class Notebook(Tab):
     """One notebook, open in JupyterLab with its kernel ready. It is created if it does not exist."""
 
-    def __init__(self, browser, server, name):
-        super().__init__(browser, server.address)
+    def __init__(self, browser, server, name, pixel_ratio=1):
+        super().__init__(browser, server.address, pixel_ratio)
         self.folder = server.folder
         if not (server.folder / name).exists():
             kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}

@@ -1,0 +1,54 @@
+import ast
+
+import pytest
+
+from tapekit.draw import numbers
+from tapekit.draw.abbreviate import abbreviate
+from tapekit.recording import Summary, Value
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype", "text"),
+    [
+        (2.0, "float32", "2.0"),
+        (-0.0, "float32", "0.0"),
+        (0.30000001, "float32", "0.3"),
+        (1.5e-7, "float32", "1.5e-7"),
+        (123456.0, "float32", "1.235e5"),
+        ("nan", "float32", "NaN"),
+        ("-inf", "float32", "-inf"),
+        (123456.0, "int32", "123456"),
+        (1.0, "bool", "True"),
+    ],
+)
+def test_numbers(value, dtype, text):
+    assert numbers.number(value, dtype) == text
+
+
+@pytest.mark.parametrize(
+    ("summary", "text"),
+    [
+        (Summary(-3.0, 1.0), "up to 3.0"),
+        (Summary(0.0, 0.0), "all 0"),
+        (Summary(0.0, 1.0, nans=1), "has NaN"),
+        (Summary(0.0, 1.0, infinities=1), "has inf"),
+    ],
+)
+def test_a_large_gradient_is_told_by_its_size(summary, text):
+    assert numbers.magnitude(Value(1, "result", "float32", (10, 10)), summary) == text
+
+
+@pytest.mark.parametrize(
+    ("code", "text"),
+    [
+        ("tf.square(prediction - labels)", "tf.square(…)"),
+        ("0.01 * tf.reduce_sum(weights**2)", "0.01 * …"),
+        ("tf.norm(gradients_of_x, axis=1)", "tf.norm(…, axis=1)"),
+        ("-tf.reduce_sum(log_p * returns)", "-tf.reduce_sum(…)"),
+        ("keras.losses.MeanSquaredError()(a, b)", "MeanSquaredError(…)"),
+        ("model(images, training=False)[:, 3]", "…[:, 3]"),
+        ("[first_of_them, second_of_them]", None),
+    ],
+)
+def test_a_long_expression_keeps_its_outer_operation(code, text):
+    assert abbreviate(ast.parse(code, mode="eval").body, 20) == text

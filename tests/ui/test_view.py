@@ -1,0 +1,59 @@
+"""The widget's side of the conversation, without a browser."""
+
+import json
+
+import drawn
+import pytest
+from drawn import diagnosis_of
+
+from tapekit.ui.view import TapeView
+
+WATCHED = drawn.FORK.replace("    y = w", "    tape.watch(x)\n    y = w")
+
+
+def ask(view, want="sheet", **request):
+    content, answers = json.loads(view.content), []
+    view.send = answers.append
+    defaults = {"id": "a", "edition": content["edition"], "want": want, "call": content["sheet"]["picture"]["call"]}
+    view._handle_custom_msg(defaults | request, [])
+    [answer] = answers
+    return answer
+
+
+def call_on_view(view):
+    content = json.loads(view.content)
+    return next(each for each in content["overview"]["calls"] if each["id"] == content["sheet"]["picture"]["call"])
+
+
+def test_without_a_front_end_the_picture_and_verdict_stand_in():
+    view = TapeView(diagnosis_of(drawn.LEFT))
+    bundle, _ = view._repr_mimebundle_()
+    assert "application/vnd.jupyter.widget-view+json" in bundle
+    assert "fault[left-tensorflow]" in bundle["text/plain"]
+    assert all(part in bundle["text/html"] for part in ("<svg", ">float()<", "fault[left-tensorflow]"))
+    assert "<script" not in bundle["text/html"]
+    assert repr(view) == repr(TapeView())
+
+
+def test_the_call_stays_on_view_once_it_is_fixed():
+    view = TapeView(diagnosis_of(drawn.FORK + "tape.gradient(z, w)"))
+    view.show(diagnosis_of(WATCHED + "tape.gradient(z, w)"))
+    assert (call_on_view(view)["label"], call_on_view(view)["status"]) == ("tape.gradient(loss, x)", "ok")
+
+
+def test_a_chosen_call_stays_on_view_until_another_breaks():
+    view = TapeView(diagnosis_of(WATCHED))
+    ask(view, call=json.loads(view.content)["overview"]["calls"][0]["id"])
+    view.show(diagnosis_of("\n" + WATCHED))
+    assert call_on_view(view)["label"] == "tape.gradient(loss, w)"
+    view.show(diagnosis_of(drawn.FORK))
+    assert call_on_view(view)["label"] == "tape.gradient(loss, x)"
+
+
+@pytest.mark.parametrize(
+    ("asked", "complaint"),
+    [({"edition": 0}, "has run again"), ({"opened": [f"n{key}" for key in range(9000)]}, "the limit is 300")],
+    ids=["stale", "too large"],
+)
+def test_a_request_that_cannot_be_met_is_answered(asked, complaint):
+    assert complaint in ask(TapeView(diagnosis_of(drawn.LOOP)), **asked)["error"]
