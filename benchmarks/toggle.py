@@ -1,0 +1,66 @@
+"""Time from a click on a toggle to the new picture in Chromium, beyond the program's own run, in lessons 00 to 04.
+
+It drives real JupyterLab on loopback with the tests' driver, so it needs the `dev` extra and Chromium on PATH.
+"""
+
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+import nbformat
+from playwright.sync_api import sync_playwright
+
+ROOT = Path(__file__).parents[1]
+sys.path.insert(0, str(ROOT / "tests"))
+
+from browser.driving import Notebook, find_chromium, serve  # noqa: E402
+
+CLICKS = 6
+CLICK = """async (box) => {
+    const widget = box.closest(".jp-OutputArea"), picture = () => widget.querySelector(".tk-explorer svg:has(text)");
+    const before = picture(), start = performance.now();
+    const changed = new Promise((done) =>
+        new MutationObserver(() => picture() !== before && done()).observe(widget, {subtree: true, childList: true}));
+    box.click();
+    await Promise.race([changed, new Promise((_, fail) => setTimeout(fail, 20000, new Error("No new picture.")))]);
+    await new Promise(requestAnimationFrame);
+    return performance.now() - start;
+}"""
+PLAIN = """import contextlib as _c, io as _i, time as _t
+_start = _t.perf_counter()
+with _c.suppress(Exception), _c.redirect_stdout(_i.StringIO()):
+    exec({code!r}, dict(globals()))
+print(1000 * (_t.perf_counter() - _start))"""
+
+
+def measure(notebook: Notebook, path: Path) -> list[float]:
+    """Every other click returns to the first run, which is shown without running; only the rest are counted."""
+    beyond = []
+    for cell in nbformat.read(path, 4).cells:
+        if cell.cell_type != "code" or "raises-exception" in cell.metadata.get("tags", ()):
+            continue
+        area = notebook.run(cell.source)
+        if not cell.source.startswith("%%tape"):
+            continue
+        area.locator(".tk-explorer svg:has(text)").first.wait_for()
+        box = area.get_by_role("checkbox", name="persistent", exact=True).first
+        times = [box.evaluate(CLICK) for _ in range(CLICKS)][::2] if box.count() else []
+        own = float(notebook.run(PLAIN.format(code=cell.source.partition("\n")[2])).inner_text().split()[-1])
+        beyond += [each - own for each in times]
+    return beyond
+
+
+def main() -> None:
+    beyond = []
+    with sync_playwright() as playwright, tempfile.TemporaryDirectory() as home, serve(Path(home)) as server:
+        notebook = Notebook(playwright.chromium.launch(executable_path=find_chromium()), server, "toggles.ipynb")
+        for path in sorted((ROOT / "lessons").glob("0[0-4]-*.ipynb")):
+            beyond += measure(notebook, path)
+        notebook.close()
+    median, p95 = statistics.median(beyond), statistics.quantiles(beyond, n=20)[-1]
+    print(f"{len(beyond)} clicks: median {median:.0f} ms, p95 {p95:.0f} ms")
+
+
+if __name__ == "__main__":
+    main()
