@@ -53,9 +53,13 @@ function render({ model, el }) {
     event.preventDefault();
     next.textContent = "Waiting for the kernel…";
     model.send({ option: chosen() });
+    // The button is about to be disabled, which would drop the keyboard's focus out of the notebook.
+    rows[chosen()].radio.focus();
   });
-  // Otherwise JupyterLab takes the arrow keys to move between cells.
-  form.dataset.lmSuppressShortcuts = "true";
+  // JupyterLab would take these keys to move between cells. Shift+Enter stays its own.
+  form.addEventListener("keydown", (event) => {
+    if (!event.shiftKey && /^(Arrow|Enter$| $)/.test(event.key)) event.stopPropagation();
+  });
   model.on("change:replies", update);
   update();
   el.append(form);

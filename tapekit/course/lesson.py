@@ -42,6 +42,7 @@ class Lesson:
         self._folder = Path.cwd()
         self._opened = self._warned = False
         self._hints: Counter[str] = Counter()
+        self._questions: dict[str, object] = {}
 
     def predict(self, id: str) -> None:
         """Ask what some code will do."""
@@ -49,7 +50,10 @@ class Lesson:
 
         prediction = _find(self.predictions, id, "prediction")
         self._note()
-        _show(Question(prediction, functools.partial(self._predicted, id)))
+        # A click selects the question's cell, so the next Shift+Enter runs it again. That must not wipe the feedback.
+        if id not in self._questions:
+            self._questions[id] = Question(prediction, functools.partial(self._predicted, id))
+        _show(self._questions[id])
 
     def check(self, id: str, answer: object) -> None:
         """Try `answer` on several inputs, and show how it did."""

@@ -99,6 +99,12 @@ def test_a_notebook_is_saved_with_text_outputs_only(path):
             assert output.get("name") != "stderr", output.text
 
 
+def test_links_between_notebooks_lead_somewhere():
+    texts = (path.read_text(encoding="utf-8") for path in LESSONS.glob("*.ipynb"))
+    links = {link for text in texts for link in re.findall(r"\]\(([\w-]+\.ipynb)", text)}
+    assert links <= {path.name for path in LESSONS.glob("*.ipynb")}
+
+
 @pytest.mark.slow
 def test_checks_tell_right_answers_from_false_fixes(unit, lesson, code_cells):
     """Answers see the names of the first cell only, like those of a learner who restarts and skips to an exercise."""

@@ -16,7 +16,8 @@ LITERAL = Prediction(
         with tf.GradientTape() as tape:
             values = critic(states)
             loss = tf.convert_to_tensor(0.5)
-        print(tape.gradient(loss, critic.trainable_variables))
+        gradients = tape.gradient(loss, critic.trainable_variables)
+        print(gradients)
         """,
     options=[
         Option(
@@ -29,7 +30,10 @@ LITERAL = Prediction(
             "On paper, yes. A tape gives zero only when it finds a path whose slope is zero. Here it finds no path.",
             "none-is-zero",
         ),
-        Option("`[None, None]`", "No recorded operation leads from either weight to `loss`, and None means just that."),
+        Option(
+            "`[None, None]`, since the loss uses neither weight.",
+            "No recorded operation leads from either weight to `loss`, and None means just that.",
+        ),
         Option(
             "Nothing: `gradient` raises an error.",
             "Asking about an unconnected source is allowed. The error comes later, from the optimizer.",
@@ -40,9 +44,13 @@ LITERAL = Prediction(
 
 FLOATS = Prediction(
     "floats",
-    question="This loss does depend on the weights: change one and the loss changes. What is the gradient?",
+    question="This loss does depend on the weights: change one and the loss changes. What is their gradient?",
     code="""
-        loss = tf.convert_to_tensor(float(actor_loss) + float(critic_loss))
+        with tf.GradientTape() as tape:
+            advantages = returns - critic(states)
+            actor_loss = -tf.reduce_mean(log_probs * tf.stop_gradient(advantages))
+            critic_loss = tf.reduce_mean(advantages**2)
+            loss = tf.convert_to_tensor(float(actor_loss) + float(critic_loss))
         """,
     options=[
         Option(
@@ -51,7 +59,7 @@ FLOATS = Prediction(
             "right-value-connected",
         ),
         Option(
-            "`[None, None]`",
+            "`[None, None]`, because the tape cannot follow the floats.",
             "`float` keeps the number and drops the history. `convert_to_tensor` starts a new, empty history.",
         ),
         Option(
@@ -64,7 +72,7 @@ FLOATS = Prediction(
 
 BROADCAST = Prediction(
     "broadcast",
-    question="`rewards` has shape (4,). The critic gives shape (4, 1). What is the shape of `errors`?",
+    question="`rewards` has shape (4,). `next_q` and the network's output have (4, 1). What is the shape of `errors`?",
     code="""
         targets = rewards + 0.9 * next_q
         with tf.GradientTape() as tape:
@@ -82,7 +90,10 @@ BROADCAST = Prediction(
             "The shapes are compatible under broadcasting, so TensorFlow has nothing to object to.",
             "mistakes-raise",
         ),
-        Option("`(4, 4)`", "A row and a column broadcast to a square, so every Q-value meets every reward."),
+        Option(
+            "`(4, 4)`: one error for each pair of transitions.",
+            "A row and a column broadcast to a square, so every Q-value meets every reward.",
+        ),
     ],
 )
 
