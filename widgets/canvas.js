@@ -42,9 +42,9 @@ export class Canvas {
     for (const hidden of svg.querySelectorAll("[visibility]")) hidden.removeAttribute("visibility");
     const things = /** @type {NodeListOf<SVGGElement>} */ (svg.querySelectorAll("[data-key]"));
     this.#things = new Map([...things].map((thing) => [thing.dataset.key ?? "", thing]));
-    this.#stops = [...Object.keys(picture.details), ...Object.keys(picture.groups)];
+    this.#stops = Object.keys(picture.details);
     this.#arrows = picture.arrows;
-    for (const key of this.#stops) describe(this.#things.get(key), picture.details[key]?.title, key in picture.groups);
+    for (const key of this.#stops) describe(this.#things.get(key), picture.details[key].title, key in picture.parents);
     const empty = !this.#stops.length && element("p", { class: "tk-empty" }, "No TensorFlow operation to draw.");
     this.element.replaceChildren(empty || svg);
     this.viewport.show(svg, picture, this.#things.get(focus ?? ""));
@@ -151,7 +151,7 @@ function keyAt(event) {
 
 /**
  * @param {SVGGElement | undefined} thing
- * @param {string | undefined} fullName Shown on hover, since a node may have room for only part of it.
+ * @param {string} fullName Shown on hover, since a node may have room for only part of it.
  * @param {boolean} isOpen
  */
 function describe(thing, fullName, isOpen) {
@@ -161,5 +161,5 @@ function describe(thing, fullName, isOpen) {
   thing.setAttribute("tabindex", "-1");
   thing.setAttribute("aria-label", [...new Set(texts)].join(", "));
   if (thing.querySelector("[data-fold]")) thing.setAttribute("aria-expanded", String(isOpen));
-  if (fullName) thing.appendChild(document.createElementNS(thing.namespaceURI, "title")).textContent = fullName;
+  thing.appendChild(document.createElementNS(thing.namespaceURI, "title")).textContent = fullName;
 }

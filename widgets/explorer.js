@@ -145,8 +145,8 @@ export class Explorer {
 
   /** @param {string} key */
   #standingFor(key) {
-    const { details, groups, focus } = this.#picture;
-    if (key in details || key in groups) return key;
+    const { details, focus } = this.#picture;
+    if (key in details) return key;
     const inside = Object.keys(details).findLast((each) => details[each].holder === key);
     return inside ?? focus;
   }
@@ -157,7 +157,7 @@ export class Explorer {
    * @param {string[]} [alongside] The other nodes of a selected line.
    */
   #select(key, site, alongside = []) {
-    const { details, groups } = this.#picture;
+    const { details, opened } = this.#picture;
     const found = key === undefined ? undefined : details[key];
     this.#canvas.showSelected(key);
     this.#canvas.mark("tk-alongside", alongside);
@@ -167,10 +167,10 @@ export class Explorer {
     const holder = found?.holder;
     let action;
     if (call !== undefined) action = button("Show this tape", () => this.#load(call, null));
-    else if (key in groups) action = button("Close", () => this.#fold(key));
+    else if (opened.includes(key)) action = button("Close", () => this.#fold(key));
     else if (this.#canvas.opens(key)) action = button("Open", () => this.#fold(key));
     else if (holder) action = button("Fold up", () => this.#fold(holder));
-    this.#inspector.show(found?.title ?? groups[key] ?? "", found?.facts ?? [], action);
+    this.#inspector.show(found?.title ?? "", found?.facts ?? [], action);
   }
 
   #stepped() {
@@ -204,8 +204,8 @@ export class Explorer {
    * @param {string[]} around The groups that hold it, innermost first.
    */
   #visit(key, around) {
-    const { call, opened, details, groups } = this.#picture;
-    if (key in details || key in groups) this.#select(key);
+    const { call, opened, details } = this.#picture;
+    if (key in details) this.#select(key);
     else this.#load(call, [...new Set([...opened, ...around])], around[0], key);
   }
 

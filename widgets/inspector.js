@@ -1,8 +1,8 @@
 import { element, fill, prose } from "./dom.js";
 /** @import { Fact } from "./types.js" */
 
-const HEATMAP_WIDTH = 176;
-const HEATMAP_HEIGHT = 72;
+const HEATMAP_WIDTH = 112;
+const HEATMAP_HEIGHT = 64;
 
 /** Facts about the selected node, or about the current backward step. */
 export class Inspector {
@@ -16,7 +16,7 @@ export class Inspector {
   show(title, facts, action) {
     const rows = facts.flatMap(({ label, text, table, heatmap }) => [
       element("dt", {}, ...prose(label)),
-      element("dd", {}, ...prose(text), table && numberTable(table), heatmap && heatmapOf(heatmap)),
+      element("dd", {}, heatmap && heatmapOf(heatmap), ...prose(text), table && numberTable(table)),
     ]);
     const heading = element("div", { class: "tk-subject" }, element("b", {}, title), action);
     fill(this.element, heading, rows.length > 0 && element("dl", {}, ...rows));

@@ -39,7 +39,6 @@
  * @property {number} width
  * @property {number} height
  * @property {Record<string, Details>} details
- * @property {Record<string, string>} groups
  * @property {[string, string][]} arrows
  * @property {Moment[]} moments
  * @property {string | null} focus

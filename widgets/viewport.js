@@ -1,5 +1,5 @@
 const EDGE = 18;
-const TALLEST = 640;
+const TALLEST = 720;
 const LOWEST = 120;
 /** Below this scale, labels cannot be read, so a first view shows part of the picture instead. */
 const READABLE = 0.6;

@@ -6,6 +6,7 @@ from graphlib import TopologicalSorter
 
 from tapekit.assets import folder
 
+_STYLES = ("base.css", "verdicts.css", "picture.css", "panels.css")
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
 _COMMENT = re.compile(r"^ */\*\*(?:[^*]|\*(?!/))*\*/\n", re.MULTILINE)
 
@@ -26,4 +27,4 @@ def script(entry: str) -> str:
 
 @functools.cache
 def style() -> str:
-    return "".join(path.read_text(encoding="utf-8") for path in sorted(folder("widgets").glob("*.css")))
+    return "".join((folder("widgets") / name).read_text(encoding="utf-8") for name in _STYLES)

@@ -30,13 +30,19 @@ def name(subject: Subject, item: Item) -> str:
     """What to call an item in a sentence."""
     if item.kind == "run" and not item.title:
         return _span(subject, item)
-    if item.title and item.kind != "function" and not _is_called_by_user(item):
-        return item.title
     part = subject.last(item)
     value, names = subject.parts.face(part), subject.names
+    is_named_source = item.kind == "layer" and part in subject.sources and names.given(value.id)
+    if item.title and item.kind != "function" and not (_is_called_by_user(item) or is_named_source):
+        return item.title
+    if _gives_several(subject, item):
+        return (names.given(value.id) or "").partition("[")[0] or "gradients"
     is_inner = item.parent is not None and item.parent.is_detail
     if value.variable is not None and is_inner:
         return names.of(value.id).rpartition("/")[2]
+    results = [each for each in item.parts[-3:] if each.op is part.op and part.op is not None]
+    if len(results) > 1 and not item.title and all(names.given(each.first.id) for each in results):
+        return ", ".join(names.of(each.first.id) for each in results)
     if known := names.given(value.id) or item.title:
         return known
     if part.op is not None and is_inner:
@@ -50,6 +56,13 @@ def name(subject: Subject, item: Item) -> str:
         is_whole = len(written) <= _EXPRESSION and names.expression(value.id)
         return written if is_whole else abbreviate(node, _EXPRESSION) or written
     return written
+
+
+def _gives_several(subject: Subject, item: Item) -> bool:
+    """Whether it is an inner backward pass with more than one result, which no single value can stand for."""
+    op = subject.last(item).op
+    calls = (call for call in subject.trace.calls if op is not None and call.id == op.call)
+    return item.kind == "backward" and any(len(call.gradients) > 1 for call in calls)
 
 
 def _lies_in_layer(item: Item) -> bool:
@@ -83,6 +96,8 @@ def title(subject: Subject, item: Item) -> str:
     text = name(subject, item)
     if item.kind == "run":
         return text
+    if item.kind == "layer" and text != item.title and _lies_in_layer(item):
+        return clip(f"{text} = {item.title}", _TITLE + 6)
     part = subject.last(item)
     expression = subject.names.expression(subject.parts.face(part).id) if part not in subject.tree.inputs else None
     statement = f"{text} = {expression}"
@@ -150,8 +165,9 @@ def kind(subject: Subject, item: Item) -> str:
     if item.kind == "backward":
         return item.detail
     if item.opens:
-        ops = sum(each not in subject.tree.inputs for each in item.parts)
-        return numbers.count(ops, "op") if ops else numbers.count(len(item.parts), "input")
+        ops = len({each.op.id if each.op else each.first.id for each in item.parts if each not in subject.tree.inputs})
+        if ops != 1:
+            return numbers.count(ops, "op") if ops else numbers.count(len(item.parts), "input")
     if part.op is not None:
         return "assigned" if part.first.variable else part.op.name or part.op.type
     return "variable" if part.first.variable else "constant" if part.first.kind == "imported" else "tensor"
@@ -161,7 +177,7 @@ def description(subject: Subject, item: Item) -> str:
     part = subject.last(item)
     value = subject.parts.face(part)
     what = kind(subject, item)
-    if item.opens and part in subject.tree.inputs:
+    if (item.opens and part in subject.tree.inputs) or _gives_several(subject, item):
         return what
     if part in subject.tree.inputs or (part in subject.sources and _is_watched(subject, part)):
         what = "watched" if subject.knows(value.id) else "not watched"
@@ -194,10 +210,13 @@ def result(subject: Subject, item: Item) -> Line | None:
         return Line(f"∂ {_RESULTS[worst]} for {some}{total}", _tone(worst))
     if results and results[0].status == "none":
         return Line("∂ None", "fault")
-    if (gradient := subject.gradient(part)) is None or not (results or gradient.summary):
+    gradient = None if _gives_several(subject, item) else subject.gradient(part)
+    if gradient is None or not (results or gradient.summary):
         return None
     summary = gradient.summary
     status = results[0].status if results else "ok" if summary is None or summary.finite else "nan"
+    if status == "tiny" and any(results[0].source in each.evidence.sources for each in subject.findings):
+        status = "zero"
     return Line(f"∂ {numbers.magnitude(gradient, summary)}", _tone(status))
 
 

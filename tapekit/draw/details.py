@@ -96,7 +96,9 @@ def of_node(stage: Stage, item: Item) -> Details:
     sites = {site, *(subject.tree.leaf[each].site for each in item.parts if each not in subject.tree.inputs)}
     lines = sorted({(each.file, line) for each in sites if each for line in (each.line, each.end_line)})
     holder = item.parent.key if item.parent is not None and item.parent.is_plain else None
-    return Details(captions.name(subject, item), facts, site, lines, holder=holder)
+    return Details(
+        captions.name(subject, item), facts, site, lines if item.key in stage.scene.nodes else [], holder=holder
+    )
 
 
 def _short_name(subject: Subject, part: Part) -> str:
@@ -112,7 +114,8 @@ def _gradient(subject: Subject, part: Part, label: str) -> Fact:
         return Fact(label, "none was computed")
     if part.op is not None and part.op.within is not None:
         return Fact(label, "not seen inside a compiled function")
-    return Fact(label, "not asked for" if part in subject.tree.inputs else "never reached")
+    is_reached = any(value.id in subject.reached for value in part.values)
+    return Fact(label, "reached, but not asked for" if is_reached else "never reached")
 
 
 def _reason(stage: Stage, part: Part) -> str:

@@ -36,7 +36,8 @@ class Extent:
         self.essential = {*call.targets, *call.sources, *(key for each in findings for key in each.evidence.path)}
         """The values that the call or its findings speak of."""
         blamed = (self._trace.ops.get(finding.evidence.op or 0) for finding in findings)
-        self.essential.update(key for op in blamed if op for key in op.outputs[:1])
+        self._blamed = {key for op in blamed if op for key in op.outputs[:1]}
+        self.essential |= self._blamed
         self._target_lines = {self._line(key) for key in call.targets}
 
         ends = call.targets or self._recorded()
@@ -111,7 +112,9 @@ class Extent:
         if value.variable is not None or (value.kind == "imported" and not value.device):
             return []
         op = self._trace.ops.get(value.op or 0)
-        return edges if op is None or passes_through(op) else [edge for edge in edges if edge.barrier != "custom"]
+        if op is None or passes_through(op) or not self._sight.holds(op):
+            return edges
+        return [edge for edge in edges if edge.barrier != "custom"]
 
     def _gather(self, ends: Iterable[int], seeds: set[int]) -> dict[int, list[Edge]]:
         """Work from before the tape is followed only where it stems from one of `seeds`."""
@@ -128,7 +131,12 @@ class Extent:
             op = self._trace.ops.get(self._trace.values[key].op or 0)
             early = self.when(key) < self._sight.entered and not (op and passes_through(op))
             return (
-                [] if early and key not in stemming and self._line(key) not in self._target_lines else self._into(key)
+                []
+                if early
+                and key not in stemming
+                and key not in self._blamed
+                and self._line(key) not in self._target_lines
+                else self._into(key)
             )
 
         return {key: drawn(key) for key in sorted(_closure(ends, lambda key: (edge.start for edge in drawn(key))))}

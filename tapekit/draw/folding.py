@@ -49,6 +49,7 @@ def first_view(subject: Subject) -> set[Item]:
     if len(visible(root, opened)) > _FORCED_NODES:
         return set()
     links = {(subject.parts.of[edge.start], subject.parts.of[edge.end]) for edge in subject.parts.edges}
+    links = {link for link in links if link[0] not in subject.tree.lodgers}
     refused: set[Item] = set()
     while True:
         closed = [item for item in visible(root, opened) if item.opens and item not in refused]

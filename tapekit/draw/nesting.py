@@ -85,7 +85,7 @@ class Nesting:
             path.append(Level(backward.id, "backward", "", f"backward pass{tape}", site))
             if forward := self._trace.ops.get(op.forward or 0):
                 path.append(Level(forward.id, "step", f"∂ {forward.type}", "backward step", site))
-        elif site is not None and site.column is not None and (holder is None or holder.kind != "layer"):
+        elif site and site.column is not None and not part.first.variable and (not holder or holder.kind != "layer"):
             path.append(Level(site, "expression", site=site))
         if any(self._names.expression(value.id) for value in part.values):
             self._results += 1

@@ -23,15 +23,15 @@ def shape(value: Value) -> str:
     return str(value.shape) if value.shape else "scalar"
 
 
-def count(amount: int, thing: str) -> str:
-    return f"{amount:,} {thing}" + ("" if amount == 1 else "es" if thing.endswith("s") else "s")
+def count(many: int, thing: str) -> str:
+    return f"{many:,} {thing}" + ("" if many == 1 else "es" if thing.endswith("s") else "s")
 
 
-def size(amount: int) -> str:
+def size(length: int) -> str:
     for unit, name in ((10**9, "GB"), (10**6, "MB"), (10**3, "kB")):
-        if amount >= unit:
-            return f"{amount / unit:.1f} {name}"
-    return count(amount, "byte")
+        if length >= unit:
+            return f"{length / unit:.1f} {name}"
+    return count(length, "byte")
 
 
 def _numbers(value: Value, summary: Summary | None) -> str | None:
@@ -56,6 +56,15 @@ def magnitude(value: Value, summary: Summary | None) -> str:
     if not summary.finite:
         return "has NaN" if summary.nans else "has inf"
     return f"up to {number(summary.peak, digits=2)}" if summary.peak else "all 0"
+
+
+def amount(value: Value, summary: Summary | None) -> str:
+    """A gradient as the object of a sentence."""
+    return (
+        "a gradient"
+        if summary is None
+        else magnitude(value, summary).replace("has ", "some ").replace("all 0", "zeros")
+    )
 
 
 def add(one: Summary | None, other: Summary | None) -> Summary | None:

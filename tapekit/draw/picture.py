@@ -38,9 +38,7 @@ class Picture(Struct):
     width: float
     height: float
     details: dict[str, Details]
-    """By the key of each node and tape frame."""
-    groups: dict[str, str]
-    """The label of each open group's frame."""
+    """By the key of each node and frame."""
     arrows: list[tuple[str, str]]
     moments: list[Moment]
     focus: str | None
@@ -96,6 +94,9 @@ class Drawing:
         subject, scene = self.subject, self.scene
         described = {item.key: details.of_node(self.stage, item) for item in self.stage.items}
         described |= {key: details.of_tape(subject, frame.tape) for key, frame in scene.frames.items() if frame.tape}
+        described |= {
+            key: details.of_node(self.stage, subject.items[key]) for key in scene.frames if key in subject.items
+        }
         focus = self._focus()
         parents = dict(sorted((group.key, group.parent.key) for group in self.opened if group.parent))
         return Picture(
@@ -108,7 +109,6 @@ class Drawing:
             width=round(self.layout.width, 1),
             height=round(self.layout.height, 1),
             details=described,
-            groups={key: frame.label for key, frame in scene.frames.items() if not frame.tape},
             arrows=list(scene.arrows),
             moments=self.moments,
             focus=focus.key if focus else None,

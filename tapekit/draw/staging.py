@@ -60,7 +60,9 @@ class Stage:
             lines.append(Line(clip(" + ".join(devices), 24), "device"))
         blame = next((finding for part, finding in subject.blamed.items() if self.item_of[part] is item), None)
         if blame is not None:
-            lines.append(Line(f"✕ {clip(blame.evidence.cut_label or blame.cause, 24)}", blame.severity))
+            label = blame.evidence.cut_label or blame.cause
+            # Beside the node's own value and gradient, "zero" alone could be taken for either.
+            lines.append(Line(f"✕ {'passes back 0' if label == 'zero' else clip(label, 24)}", blame.severity))
         last = subject.last(item)
         is_input = last in subject.tree.inputs
         made = [part.op for part in item.parts if part.op is not None and part not in subject.tree.inputs]
@@ -83,7 +85,8 @@ class Stage:
         between: dict[tuple[Item, Item], list[Edge]] = defaultdict(list)
         for edge in subject.parts.edges:
             start, end = self.item_of[subject.parts.of[edge.start]], self.item_of[subject.parts.of[edge.end]]
-            if start is not end:
+            # An arrow from a lodger's layer would read as that layer's output.
+            if start is not end and not (start.opens and subject.parts.of[edge.start] in subject.tree.lodgers):
                 between[start, end].append(edge)
         cuts = {(self.item_of[cut.start], self.item_of[cut.end]): cut.finding for cut in reversed(subject.cuts)}
         for start, end in dict.fromkeys([*between, *(pair for pair in cuts if pair[0] is not pair[1])]):

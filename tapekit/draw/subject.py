@@ -55,8 +55,12 @@ class Subject:
             self.items[item.key] = item
         self.received: dict[int, int] = {}
         """The whole gradient that reached each result, by value."""
+        self.reached: set[int] = set()
+        """The values that were handed a share."""
         for step in call.steps:
             pairs = zip(self.trace.ops[step.op].outputs, step.incoming, strict=False)
+            shares = zip(self.trace.ops[step.op].inputs, step.outgoing, strict=False)
+            self.reached.update(key for key, gradient in shares if gradient and self.knows(key))
             self.received.update({key: gradient for key, gradient in pairs if gradient})
 
     def holds(self, op: Op) -> bool:

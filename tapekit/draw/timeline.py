@@ -8,6 +8,7 @@ from msgspec import Struct
 from tapekit.draw import captions, details, numbers, verdict
 from tapekit.draw.captions import Line
 from tapekit.draw.details import Fact
+from tapekit.draw.parts import Part
 from tapekit.draw.scene import Row
 from tapekit.draw.staging import Stage
 from tapekit.draw.tree import Item
@@ -38,7 +39,7 @@ class Moment(Struct, omit_defaults=True):
 class Timeline:
     def __init__(self, stage: Stage) -> None:
         self._stage, self._subject, self._scene = stage, stage.subject, stage.scene
-        self._totals: dict[Item, Summary | None] = {}
+        self._totals: dict[Part, Summary | None] = {}
         self._readings: dict[Item, dict[int, Line]] = defaultdict(dict)
         self.moments: list[Moment] = []
         self._forward()
@@ -114,47 +115,50 @@ class Timeline:
             self._readings[item][len(self.moments)] = result
         if incoming is not None:
             moment.flows.append(details.tensor("gradient in", incoming, incoming.summary))
-        shares: dict[Item, list[Value]] = defaultdict(list)
+        shares: dict[Part, list[Value]] = defaultdict(list)
         for step in steps:
             for key, gradient in zip(subject.trace.ops[step.op].inputs, step.outgoing, strict=False):
-                receiver = self._stage.holder(key)
-                if gradient and receiver is not None and receiver is not item and subject.knows(key):
-                    shares[receiver].append(values[gradient])
-        passed = [self._hand_over(moment, item, receiver, given) for receiver, given in shares.items()]
+                if gradient and self._stage.holder(key) not in (None, item) and subject.knows(key):
+                    shares[subject.parts.of[key]].append(values[gradient])
+        passed = [self._hand_over(moment, part, given) for part, given in shares.items()]
+        moment.arrows = list(dict.fromkeys(f"{self._stage.item_of[part].key}-{item.key}" for part in shares))
         del moment.flows[2 * _FLOWS + 1 :]
-        arrives = f"gets {numbers.magnitude(incoming, incoming.summary)} and " if incoming and incoming.summary else ""
-        kept = any(subject.sources.get(part) for part in item.parts)
-        onward = f"passes {', '.join(passed[:2])}{'…' * (len(passed) > 2)}" if passed else "passes nothing on"
         if any(step.raised for step in steps):
             onward = "raises"
-        elif kept and not passed:
+        elif passed:
+            rest = f", and more to {numbers.count(len(passed) - 2, 'other')}" * (len(passed) > 2)
+            onward = f"passes {(', ' if rest else ' and ').join(passed[:2])}{rest}"
+        elif any(subject.sources.get(part) for part in item.parts):
             onward = "ends the way back"
+        else:
+            onward = "passes nothing on"
+        arrives = f"gets {numbers.amount(incoming, incoming.summary)}, then " if incoming else ""
         moment.text = f"{self._name(item)} {arrives}{onward}"
         return moment
 
-    def _hand_over(self, moment: Moment, item: Item, receiver: Item, given: list[Value]) -> str:
-        share, name = given[0].summary, self._name(receiver)
-        moment.arrows.append(f"{receiver.key}-{item.key}")
-        # What goes to a group may be meant for different values in it, and those do not add up.
-        if receiver.opens and self._subject.last(receiver) in self._subject.tree.inputs:
-            moment.flows.append(Fact(f"out to {name}", numbers.count(len(given), "gradient")))
-            return f"gradients to {name}"
+    def _hand_over(self, moment: Moment, part: Part, given: list[Value]) -> str:
+        """A share that goes into the middle of a group is told by the name of the value there."""
+        subject, receiver = self._subject, self._stage.item_of[part]
+        is_whole = subject.last(receiver) is part and not (receiver.opens and part in subject.tree.inputs)
+        name = self._name(receiver) if is_whole else f"`{subject.names.of(subject.parts.face(part).id)}`"
+        share = given[0].summary
         for more in given[1:]:
             share = numbers.add(share, more.summary)
-        fact = details.tensor(f"out to {name}", given[0], share, f"in {len(given):,} shares" * (len(given) > 1))
-        moment.flows.append(fact)
-        total, text = share, f"{numbers.magnitude(given[0], share) if share else 'a gradient'} to {name}"
-        if receiver in self._totals and not receiver.opens:
-            total = numbers.add(self._totals[receiver], share)
+        split = f"in {len(given):,} shares" * (len(given) > 1)
+        moment.flows.append(details.tensor(f"out to {name}", given[0], share, split))
+        total, text = share, f"{numbers.amount(given[0], share)} to {name}"
+        if part in self._totals:
+            total = numbers.add(self._totals[part], share)
             if total is None:
                 moment.flows.append(Fact(f"{name} so far", "this is added to what it already has"))
             else:
                 moment.flows.append(details.tensor(f"{name} so far", given[0], total))
-                text += f", which now has {numbers.magnitude(given[0], total)}"
-        self._totals[receiver] = total
-        if total is not None and not receiver.opens:
-            tone: captions.Tone = "gradient" if total.finite else "fault"
-            self._readings[receiver][len(self.moments)] = Line(f"∂ {numbers.magnitude(given[0], total)}", tone)
+                text += f" (now {numbers.amount(given[0], total)} in all)"
+        self._totals[part] = total
+        if not receiver.opens:
+            tone: captions.Tone = "gradient" if total is None or total.finite else "fault"
+            reading = numbers.magnitude(given[0], total) if total else "reached"
+            self._readings[receiver][len(self.moments)] = Line(f"∂ {reading}", tone)
         return text
 
     def _result(self) -> None:

@@ -90,6 +90,9 @@ class Tree:
         self.inputs = {
             part for part in parts.all if part not in made and (part.first.variable or part.when[0] < began)
         } | {part for part in parts.all if part.first.kind in ("earlier", "unseen")}
+        self.lodgers: set[Part] = set()
+        """Weights that nobody asked about and whose layer ran several times. They lie in its first call."""
+        self._asked = {diagnosis.graph.identity(key) for key in call.sources}
         nesting = Nesting(diagnosis, call)
         paths = {part: nesting.path(part) for part in parts.all if part not in self.inputs}
         # An input stands just before its first use, so that a long run of neighbours takes its own inputs along.
@@ -102,7 +105,7 @@ class Tree:
         self._simplify()
 
     def _input_path(self, part: Part, users: list[Part], paths: dict[Part, list[Level]]) -> list[Level]:
-        """A weight lies in its layer, unless that layer ran more than once or never."""
+        """A weight lies in its layer. A source whose layer ran more than once, or never, stands apart."""
         if not is_weight(self._trace, part.first):
             return []
         variable = self._trace.values[part.first.variable or part.first.id]
@@ -111,6 +114,10 @@ class Tree:
         layers = [at for at, level in enumerate(shared) if level.kind == "layer"]
         if layers and not any(level.kind == "layer" for path in forward for level in path[layers[-1] + 1 :]):
             return shared[: layers[-1] + 1]
+        first = [at for at, level in enumerate(forward[0]) if level.kind == "layer"] if forward else []
+        if first and variable.id not in self._asked:
+            self.lodgers.add(part)
+            return forward[0][: first[-1] + 1]
         owners = [Level(name, "weights", name) for name in (variable.name or "").split("/")[:-1]]
         return [*shared[: layers[-1] + 1 if layers else 0], *owners[:4]]
 

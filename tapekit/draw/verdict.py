@@ -3,6 +3,7 @@
 from tapekit.diagnose import Diagnosis
 from tapekit.draw import numbers
 from tapekit.draw.captions import Line
+from tapekit.draw.metrics import clip
 from tapekit.draw.subject import Subject
 from tapekit.recording import Call, Value
 
@@ -24,6 +25,8 @@ def request(diagnosis: Diagnosis, call: Call) -> str:
 
 
 def _sources(diagnosis: Diagnosis, call: Call) -> str:
+    if written := diagnosis.code.argument_text(call, "source"):
+        return clip(written, 40)
     if len(call.sources) > 3:
         return numbers.count(len(call.sources), "source")
     listed = ", ".join(diagnosis.names.source(call, key) for key in call.sources)

@@ -9,7 +9,7 @@ from tapekit.draw import sizes
 from tapekit.draw.layout import Box, Layout, Point
 from tapekit.draw.scene import Scene
 
-PANE = 1000, 640
+PANE = 920, 680
 """The room that a picture can expect in JupyterLab."""
 _GOOD_SCALE = 0.75
 _MOST_ROWS = 8

@@ -96,6 +96,28 @@ def test_groups_open_and_close_and_search_looks_inside_them(lab):
     expect(explorer.selected).to_contain_text("Relu")
 
 
+def test_a_slow_kernel_is_waited_for_and_only_the_latest_request_is_drawn(lab):
+    explorer = explore_saved(lab, drawn.MODEL)
+    lab.page.evaluate("""() => {
+        const {kernel} = jupyterapp.shell.currentWidget.sessionContext.session;
+        window.held = [];
+        kernel.sendShellMessage = (...message) => held.push(message) && {};
+    }""")
+    try:
+        explorer.fold("hidden")
+        explorer.fold("head")
+        expect(explorer.root.get_by_text("Waiting for the kernel…")).to_be_visible()
+    finally:
+        lab.page.evaluate("""async () => {
+            const {kernel} = jupyterapp.shell.currentWidget.sessionContext.session;
+            delete kernel.sendShellMessage;
+            for (const message of held.reverse()) await kernel.sendShellMessage(...message).done;
+        }""")
+    expect(explorer.node("head · Dense")).to_be_visible()
+    expect(explorer.node("hidden")).to_have_attribute("aria-expanded", "false")
+    expect(explorer.root.get_by_text("Waiting for the kernel…")).to_be_hidden()
+
+
 def test_pan_zoom_and_fit(lab):
     explorer = explore_saved(lab, drawn.LEFT)
     node, fitted = explorer.node("y = w * x"), explorer.scale()

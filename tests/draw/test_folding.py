@@ -63,6 +63,25 @@ def test_the_weights_of_a_layer_that_ran_twice_stand_apart():
     assert {("shared", "first"), ("shared", "second")} <= set(arrows(drawing))
 
 
+def test_a_source_inside_a_model_keeps_its_name_and_other_shared_weights_stay_folded():
+    drawing = drawing_of("""
+        image = keras.Input((2,))
+        inner = keras.layers.Dense(2, name="inner")(image)
+        model = keras.Model(image, [inner, keras.layers.Dense(1, name="head")(inner)])
+        x = tf.ones((1, 2))
+        with tf.GradientTape() as tape:
+            maps, _ = model(x)
+            _, score = model(x)
+        tape.gradient(score, maps)
+    """)
+    assert {ends for ends, arrow in arrows(drawing).items() if arrow.is_data} == {
+        ("x", "maps = inner"),
+        ("x", "inner"),
+        ("maps = inner", "head"),
+        ("inner", "head"),
+    }
+
+
 def test_stages_are_found_in_layer_names():
     drawing = drawing_of("""
         names = [f"{stage}_unit{unit}_relu" for stage in ("stem", "body", "tail") for unit in range(8)]

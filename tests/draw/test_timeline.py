@@ -18,9 +18,9 @@ def test_the_steps_follow_the_run_and_then_the_real_backward_pass():
         ("forward", 5, "`z` gives 24.0, recorded on `tape`"),
         ("forward", 6, "`loss` gives 30.0, recorded on `tape`"),
         ("forward", 6, "`tape` stops recording"),
-        ("backward", 6, "`loss` gets 1.0 and passes 1.0 to `z`, 1.0 to `y`"),
-        ("backward", 5, "`z` gets 1.0 and passes 4.0 to `y`, which now has 5.0"),
-        ("backward", 4, "`y` gets 5.0 and passes 15.0 to `w`"),
+        ("backward", 6, "`loss` gets 1.0, then passes 1.0 to `z` and 1.0 to `y`"),
+        ("backward", 5, "`z` gets 1.0, then passes 4.0 to `y` (now 5.0 in all)"),
+        ("backward", 4, "`y` gets 5.0, then passes 15.0 to `w`"),
     ]
     assert moments[-1].text.startswith("The gradient of `loss` with respect to `w` is 15.0. `tape` stays and holds ")
 

@@ -127,6 +127,7 @@ def places(holder):
             waiting += [holder[key]] if isinstance(holder[key], dict | list) else []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", [NAN, drawn.NESTED, drawn.LEFT], ids=range(3))
 def test_a_corrupted_file_is_either_refused_or_drawn(text, path):
     original, choices, accepted = storage.encode(drawn.diagnosis_of(text).trace), random.Random(0), 0

@@ -35,6 +35,18 @@ def test_without_a_front_end_the_picture_and_verdict_stand_in():
     assert repr(view) == repr(TapeView())
 
 
+@pytest.mark.slow
+def test_nbconvert_shows_the_still_picture():
+    import nbconvert
+    from nbformat import v4
+
+    bundle, _ = TapeView(diagnosis_of(drawn.LEFT))._repr_mimebundle_()
+    cell = v4.new_code_cell("rec", outputs=[v4.new_output("display_data", bundle)])
+    html, _ = nbconvert.HTMLExporter().from_notebook_node(v4.new_notebook(cells=[cell]))
+    assert ">float()</text>" in html
+    assert "fault[left-tensorflow]" in html
+
+
 def test_the_call_stays_on_view_once_it_is_fixed():
     view = TapeView(diagnosis_of(drawn.FORK + "tape.gradient(z, w)"))
     view.show(diagnosis_of(WATCHED + "tape.gradient(z, w)"))
