@@ -1,0 +1,67 @@
+from tapekit.course.units.tape_reuse.exercises import AGREEMENT, LOOP, TWO_LOSSES, TWO_PHASES
+
+ONE_CALL = """
+def actor_critic_gradients(actor, critic, states, returns):
+    with tf.GradientTape() as tape:
+        advantages = returns - critic(states)
+        actor_loss = -tf.reduce_mean(tf.stop_gradient(advantages) * tf.math.log(tf.sigmoid(actor(states))))
+        critic_loss = tf.reduce_mean(advantages**2)
+    return tape.gradient([actor_loss, critic_loss], [actor.trainable_variables, critic.trainable_variables])
+"""
+ORDINARY = TWO_LOSSES.solution.replace("persistent=True", "")
+
+ALSO_RIGHT = {
+    "two-losses": [
+        ONE_CALL,
+        ORDINARY.replace("as tape", "as tape, tf.GradientTape() as other").replace("critic = tape", "critic = other"),
+    ],
+    "two-phases": [
+        TWO_PHASES.starter.replace("with tf.GradientTape() as second", "with second").replace(
+            "as first", "as first, tf.GradientTape() as second"
+        )
+    ],
+    "loop": [
+        # Leaving `stop_recording` enters the spent tape again, which gives it a new record.
+        LOOP.starter.replace("persistent=True", ""),
+        LOOP.starter.replace("loss = loss_fn()", "tape.reset()\n            loss = loss_fn()"),
+        LOOP.solution.replace("GradientTape()", "GradientTape(persistent=True)"),
+    ],
+    "agreement": [
+        """
+        def agreement(both_losses, w):
+            with tf.GradientTape() as one, tf.GradientTape() as two:
+                losses = both_losses()
+            g1, g2 = one.gradient(losses[0], w), two.gradient(losses[1], w)
+            return float(-keras.losses.cosine_similarity(g1, g2))
+        """
+    ],
+}
+
+FALSE_FIXES = {
+    "two-losses": [
+        ORDINARY,
+        ONE_CALL.replace("tf.stop_gradient(advantages)", "advantages"),
+        ORDINARY.replace("    for_critic =", "    with tape:\n        pass\n    for_critic ="),
+        TWO_LOSSES.solution.replace("gradient(critic_loss", "gradient(actor_loss"),
+    ],
+    "two-phases": [
+        TWO_PHASES.starter.replace("GradientTape()", "GradientTape(persistent=True)"),
+        TWO_PHASES.starter.replace("as second:", "as second:\n        second.watch(fake_score)"),
+        TWO_PHASES.starter.replace("softplus(fake_score)", "softplus(tf.Variable(fake_score))"),
+        TWO_PHASES.starter.replace("tf.nn.softplus(fake_score) + ", ""),
+    ],
+    "loop": [
+        LOOP.starter.replace("persistent=True", "").replace("with tape.stop_recording()", "if True"),
+        LOOP.starter + "\n    del tape",
+        LOOP.solution.replace("range(steps)", "range(1)"),
+        LOOP.solution.replace("w.assign_sub(", "w = w - ("),
+    ],
+    "agreement": [
+        AGREEMENT.starter.replace("...", "1.0"),
+        AGREEMENT.solution.replace("persistent=True", ""),
+        AGREEMENT.solution.replace(
+            "first_loss, second_loss = both_losses()", "first_loss, second_loss = both_losses()[0], both_losses()[1]"
+        ),
+        AGREEMENT.solution.replace(" / (tf.norm(g1) * tf.norm(g2))", ""),
+    ],
+}
