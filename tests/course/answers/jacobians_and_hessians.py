@@ -1,0 +1,62 @@
+from tapekit.course.units.jacobians_and_hessians.exercises import NEWTON, PER_EXAMPLE, SENSITIVITY, SHARPNESS
+
+PRODUCT = "outer.gradient(gradient, w, output_gradients=v)"
+
+ALSO_RIGHT = {
+    "per-example": [
+        PER_EXAMPLE.starter.replace("GradientTape()", "GradientTape(persistent=True)").replace(
+            "...", "tf.stack([tape.gradient(losses, w, output_gradients=row) for row in tf.eye(len(y))])"
+        )
+    ],
+    "sensitivity": [
+        SENSITIVITY.solution.replace(", training=False", "").replace(
+            "tape.batch_jacobian(scores, x)", "tf.reduce_sum(tape.jacobian(scores, x), axis=2)"
+        )
+    ],
+    "newton": [
+        NEWTON.solution.replace(
+            "tf.linalg.solve(hessian + damping * tf.eye(n), ", "tf.linalg.inv(hessian + damping * tf.eye(n)) @ ("
+        )
+    ],
+    "sharpness": [
+        """
+        def sharpness(loss_fn, w):
+            v = tf.ones_like(w)
+            for _ in range(6):
+                with tf.autodiff.ForwardAccumulator(w, v / tf.norm(v)) as forward:
+                    with tf.GradientTape() as tape:
+                        loss = loss_fn(w)
+                    gradient = tape.gradient(loss, w)
+                v = forward.jvp(gradient)
+            return tf.norm(v)
+        """
+    ],
+}
+
+FALSE_FIXES = {
+    "per-example": [
+        PER_EXAMPLE.starter.replace("...", "tape.gradient(losses, w)"),
+        PER_EXAMPLE.starter.replace("...", "tape.batch_jacobian(losses, w)"),
+        PER_EXAMPLE.starter.replace("...", "tf.stack([tape.gradient(losses, w)] * len(y))"),
+        PER_EXAMPLE.starter.replace("...", "tf.zeros_like(x)"),
+    ],
+    "sensitivity": [
+        SENSITIVITY.starter.replace("True", "False"),
+        SENSITIVITY.solution.replace("False", "True"),
+        SENSITIVITY.starter.replace("GradientTape()", "GradientTape(persistent=True)"),
+        SENSITIVITY.solution.replace("batch_jacobian", "jacobian"),
+    ],
+    "newton": [
+        NEWTON.solution.replace(" + damping * tf.eye(n)", ""),
+        NEWTON.solution.replace("damping * tf.eye(n)", "damping"),
+        NEWTON.solution.replace("return tf.reshape(step, w.shape)", "return gradient"),
+        NEWTON.solution.replace("        gradient =", "    gradient ="),
+        NEWTON.solution.replace("    return", "    w.assign_sub(tf.reshape(step, w.shape))\n    return"),
+    ],
+    "sharpness": [
+        SHARPNESS.solution.replace(PRODUCT, "outer.gradient(gradient, w)"),
+        SHARPNESS.solution.replace(PRODUCT, "outer.gradient(gradient, w) * v"),
+        SHARPNESS.solution.replace(PRODUCT, "tf.linalg.matvec(outer.jacobian(gradient, w), v)"),
+        SHARPNESS.starter.replace("...", "5.0 * v"),
+    ],
+}
