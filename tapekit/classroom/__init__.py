@@ -1,0 +1,1 @@
+"""A class on JupyterHub. See docs/classroom.md."""
