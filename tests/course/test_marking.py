@@ -33,7 +33,8 @@ def write(path, *sources):
 def solved(request, tmp_path_factory):
     """The reports of the selected lessons. They run two at a time, since they are most of the test run."""
     folder = tmp_path_factory.mktemp("solved")
-    units = [item.callspec.params["unit"] for item in request.session.items if "solved" in item.fixturenames]
+    asking = [item for item in request.session.items if "solved" in getattr(item, "fixturenames", ())]
+    units = [item.callspec.params["unit"] for item in asking]
     names = []
     for lesson in map(syllabus.load_unit, units):
         names.append(f"{lesson.id}.ipynb")
