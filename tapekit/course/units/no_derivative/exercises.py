@@ -1,0 +1,157 @@
+"""The exercises of lesson 08, checked against closed forms."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tapekit.course import Exercise, Wrong, expect_close
+
+
+def _check_port(answer: Any) -> None:
+    for seed, rate in enumerate((0.5, 0.1)):
+        rng, size = np.random.default_rng(seed), 3 + 2 * seed
+        kernel, bias, states, returns = (
+            rng.normal(size=shape).astype(np.float32) for shape in ((2, 3), 3, (size, 2), size)
+        )
+        actions = rng.integers(3, size=size)
+        layer = keras.layers.Dense(3, kernel_initializer="zeros", name="logits")
+        policy = keras.Sequential([keras.Input((2,)), layer], name="policy")
+        policy.set_weights([kernel, bias])
+        odds = np.exp(states @ kernel + bias)
+        uphill = returns[:, None] * (np.eye(3)[actions] - odds / odds.sum(axis=1, keepdims=True))
+        answer(policy, keras.optimizers.SGD(rate), *map(tf.constant, (states, actions, returns)))
+        moved = [after - before for after, before in zip(policy.get_weights(), (kernel, bias), strict=True)]
+        if not any(change.any() for change in moved):
+            raise Wrong("The weights did not change. Does the optimizer get the gradients?")
+        expect_close(moved[0], rate * states.T @ uphill, "the change in the kernel")
+        expect_close(moved[1], rate * uphill.sum(axis=0), "the change in the bias")
+
+
+PORT = Exercise(
+    "port",
+    title="Port get_updates",
+    starter="""
+        def train(policy, optimizer, states, actions, returns):
+            with tf.GradientTape() as tape:
+                log_probs = tf.nn.log_softmax(policy(states))
+                loss = -tf.reduce_sum(returns * tf.gather(log_probs, actions, batch_dims=1))
+            # Was: updates = optimizer.get_updates(policy.trainable_weights, [], loss)
+            ...
+        """,
+    check=_check_port,
+    hints=[
+        "`get_updates` did two jobs: it took the gradients, and it built the step that applies them.",
+        "The target comes first: `tape.gradient(loss, weights)`. Then call `optimizer.apply(gradients, weights)`.",
+    ],
+    solution="""
+        def train(policy, optimizer, states, actions, returns):
+            with tf.GradientTape() as tape:
+                log_probs = tf.nn.log_softmax(policy(states))
+                loss = -tf.reduce_sum(returns * tf.gather(log_probs, actions, batch_dims=1))
+            gradients = tape.gradient(loss, policy.trainable_weights)
+            optimizer.apply(gradients, policy.trainable_weights)
+        """,
+    explanation="""
+        Read `gradient(loss, weights)` as the fraction d loss / d weights, from the top down. In both calls the weights
+        come second.
+        """,
+)
+
+
+def _check_hidden(answer: Any) -> None:
+    for seed, (gain, shift) in enumerate([(1.3, 0.4), (0.7, -2.6), (2.1, 5.2)]):
+        counts, targets = np.random.default_rng(seed).integers(1, 10, (2, 2 + seed, 3))
+        errors = gain * counts + shift - targets
+        sources = tf.Variable(gain, name="gain"), tf.Variable(shift, name="shift")
+        by_gain, by_shift = answer(*sources, tf.constant(counts, tf.int32), tf.constant(targets, tf.int32))
+        expect_close(by_gain, 2 * np.sum(errors * counts), "the gradient for `gain`", tolerance=1e-3)
+        expect_close(by_shift, 2 * np.sum(errors), "the gradient for `shift`", tolerance=1e-3)
+
+
+HIDDEN = Exercise(
+    "hidden",
+    title="Two cuts under a blanket",
+    starter="""
+        def calibration_gradients(gain, shift, counts, targets):
+            total = tf.Variable(0.0)
+            with tf.GradientTape() as tape:
+                for row, wanted in zip(counts, targets, strict=True):
+                    predicted = gain * tf.cast(row, tf.float32) + shift
+                    errors = tf.cast(predicted, wanted.dtype) - wanted
+                    total.assign_add(tf.cast(tf.reduce_sum(errors**2), tf.float32))
+            return tape.gradient(total, [gain, shift], unconnected_gradients="zero")
+        """,
+    check=_check_hidden,
+    hints=[
+        "Take out `unconnected_gradients` and run the cell. The zeros are None in disguise.",
+        "When two dtypes disagree, cast the data to the prediction's dtype, never the other way.",
+        "`total` need not be a variable. Start from `0.0` and add with `+=`.",
+    ],
+    solution="""
+        def calibration_gradients(gain, shift, counts, targets):
+            total = 0.0
+            with tf.GradientTape() as tape:
+                for row, wanted in zip(counts, targets, strict=True):
+                    predicted = gain * tf.cast(row, tf.float32) + shift
+                    errors = predicted - tf.cast(wanted, tf.float32)
+                    total += tf.reduce_sum(errors**2)
+            return tape.gradient(total, [gain, shift])
+        """,
+    explanation="""
+        The cast to integers cut the path, and so did `assign_add`. Either was enough for None, and
+        `unconnected_gradients` hid both. Integer data does no harm: the path starts at `gain` and `shift`, and only
+        what lies on it must be floating point.
+        """,
+)
+
+
+def _dice_loss(logits: Any, mask: Any) -> Any:
+    soft = 1 / (1 + np.exp(-logits))
+    return 1 - 2 * np.sum(soft * mask) / (np.sum(soft) + np.sum(mask))
+
+
+def _check_dice(answer: Any) -> None:
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        start, truth = rng.normal(0, 1.5, (2 + seed, 3)), rng.permutation(6 + 3 * seed).reshape(-1, 3) % 2
+        nudges = 1e-5 * np.eye(start.size).reshape(-1, *start.shape)
+        slopes = [(_dice_loss(start + nudge, truth) - _dice_loss(start - nudge, truth)) / 2e-5 for nudge in nudges]
+        logits = tf.Variable(start, dtype=tf.float32, name="logits")
+        loss, gradient = answer(logits, tf.constant(truth, tf.float32))
+        expect_close(gradient, np.reshape(slopes, start.shape))
+        expect_close(loss, _dice_loss(start, truth), "the loss")
+
+
+DICE = Exercise(
+    "dice",
+    title="From metric to loss",
+    starter="""
+        def dice_step(logits, mask):
+            with tf.GradientTape() as tape:
+                chosen = logits > 0
+                overlap = tf.math.count_nonzero(chosen & (mask > 0), dtype=tf.float32)
+                size = tf.math.count_nonzero(chosen, dtype=tf.float32) + tf.reduce_sum(mask)
+                loss = 1 - 2 * overlap / size
+            return loss, tape.gradient(loss, logits)
+        """,
+    check=_check_dice,
+    hints=[
+        "`>` gives booleans, and no cast brings the gradient back. Use the probability, `tf.sigmoid(logits)`.",
+        "For zeros and ones, *and* is a product and a count is a sum. Both still make sense for probabilities.",
+    ],
+    solution="""
+        def dice_step(logits, mask):
+            with tf.GradientTape() as tape:
+                chosen = tf.sigmoid(logits)
+                overlap = tf.reduce_sum(chosen * mask)
+                size = tf.reduce_sum(chosen) + tf.reduce_sum(mask)
+                loss = 1 - 2 * overlap / size
+            return loss, tape.gradient(loss, logits)
+        """,
+    explanation="""
+        Each decision became a probability, each *and* a product, and each count a sum. The soft score approaches the
+        hard one as the network grows confident. Train on the soft one and report the hard one.
+        """,
+)
