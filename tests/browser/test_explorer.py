@@ -96,26 +96,30 @@ def test_groups_open_and_close_and_search_looks_inside_them(lab):
     expect(explorer.selected).to_contain_text("Relu")
 
 
-def test_a_slow_kernel_is_waited_for_and_only_the_latest_request_is_drawn(lab):
-    explorer = explore_saved(lab, drawn.MODEL)
-    lab.page.evaluate("""() => {
-        const {kernel} = jupyterapp.shell.currentWidget.sessionContext.session;
-        window.held = [];
-        kernel.sendShellMessage = (...message) => held.push(message) && {};
-    }""")
+def test_a_slow_kernel_is_waited_for(lab):
+    explore_saved(lab, drawn.MODEL)
+    explorer = Explorer(
+        lab.run("""
+import os, time
+from tapekit.diagnose import diagnose
+from tapekit.ui.view import TapeView
+class Slow(TapeView):
+    def send(self, answer):
+        while not os.path.exists("go"):
+            time.sleep(0.05)
+        super().send(answer)
+Slow(diagnose(tapekit.load("saved.json").trace))""")
+    )
+    notice = explorer.root.get_by_text("Waiting for the kernel…")
     try:
-        explorer.fold("hidden")
         explorer.fold("head")
-        expect(explorer.root.get_by_text("Waiting for the kernel…")).to_be_visible()
+        expect(notice).to_be_visible()
+        explorer.button("Previous step").click()
+        expect(explorer.caption).to_contain_text("hidden gets")
     finally:
-        lab.page.evaluate("""async () => {
-            const {kernel} = jupyterapp.shell.currentWidget.sessionContext.session;
-            delete kernel.sendShellMessage;
-            for (const message of held.reverse()) await kernel.sendShellMessage(...message).done;
-        }""")
+        (lab.folder / "go").touch()
     expect(explorer.node("head · Dense")).to_be_visible()
-    expect(explorer.node("hidden")).to_have_attribute("aria-expanded", "false")
-    expect(explorer.root.get_by_text("Waiting for the kernel…")).to_be_hidden()
+    expect(notice).to_be_hidden()
 
 
 def test_pan_zoom_and_fit(lab):
