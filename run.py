@@ -41,6 +41,8 @@ def main(arguments: "list[str]") -> None:
 
 
 def pytest_arguments(given: "list[str]") -> "list[str]":
+    # A notebook's cells share a kernel, so each file stays with one process.
+    given = ["-n", "auto", "--maxprocesses=4", "--dist=loadfile", *given]
     if "--quick" in given:
         return ["-m", "not slow", *(word for word in given if word != "--quick")]
     # As `testpaths`, the two folders give way to any path that the user names.
@@ -64,7 +66,7 @@ def install(dev: bool) -> None:
     step(
         [str(PYTHON), "-m", "pip", "install", "-c", "constraints.txt", "-e", ".[dev]" if dev else "."],
         "The installation failed; pip's reason is above. Run this again to retry. If pip found no TensorFlow for this "
-        f"Python, delete {VENV} and use Python 3.11 to 3.14.",
+        f"Python, delete {VENV} and use Python 3.11 to 3.13.",
     )
     stamp.write_text(f"{digest} dev" if dev else digest)
 

@@ -145,7 +145,8 @@ def test_run_retries_an_install_that_failed(starter):
 
 
 def test_quick_leaves_out_slow_tests_and_lessons(starter):
-    assert starter("test", "-x", "--quick")[-1] == ["pytest", "-m", "not slow", "-x"]
+    command = starter("test", "-x", "--quick")[-1]
+    assert (command[:3], command[-1], "--nbval" in command) == (["pytest", "-m", "not slow"], "-x", False)
 
 
 def test_run_tells_an_old_python_what_to_do(starter, monkeypatch):

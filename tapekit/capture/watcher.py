@@ -18,6 +18,7 @@ from tapekit.capture.retention import Retention
 from tapekit.capture.steps import Steps
 from tapekit.capture.tapes import Tapes
 from tapekit.recording import INCOMPLETE, Call, Op, Trace
+from tapekit.recording.prune import files_named
 
 
 class Watcher:
@@ -82,7 +83,8 @@ class Watcher:
         finally:
             thread.listeners = listeners
             self._locator.forget_frames()
-        trace.files, trace.limits = dict(self._locator.files.texts), list(self._ledger.limits)
+        trace.files = {file: self._locator.files.texts[file] for file in sorted(files_named(trace))}
+        trace.limits = list(self._ledger.limits)
         return trace
 
     def take_failures(self) -> Trace | None:

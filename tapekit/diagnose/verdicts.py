@@ -54,10 +54,14 @@ def _of_gradients(case: Case) -> Iterator[Finding]:
             found.severity = "note" if fine else found.severity
             yield finding_from(case, symptom(case, flat, "is zero"), found, flat)
 
-    if working := fine + _with_status(case, "tiny"):
+    # Whether a cancellation gives zero or rounding noise depends on the processor, and the notes should not.
+    if working := fine + small:
         cut = cut_routes(case, working)
         yield from _by_reason(
-            case, [*cut], "leaves out one path", lambda source, subject: explain_cut_route(case, cut[source], subject)
+            case,
+            [*cut],
+            "leaves out one path",
+            lambda source, subject: explain_cut_route(case, source, cut[source], subject),
         )
         yield from (finding_from(case, message, note) for message, note in other_notes(case))
 

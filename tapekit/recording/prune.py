@@ -16,6 +16,13 @@ def values_of(call: Call) -> Iterator[int]:
         yield from filter(None, (*step.incoming, *step.outgoing))
 
 
+def files_named(trace: Trace) -> set[str]:
+    """The files that its sites lie in. Others were only on the stack, and should not travel with it."""
+    events = [event for tape in trace.tapes.values() for event in tape.events]
+    groups = trace.values.values(), trace.ops.values(), trace.scopes.values(), trace.calls, trace.exits, events
+    return {holder.site.file for group in groups for holder in group if holder.site}
+
+
 def prune(trace: Trace, wanted: Callable[[int], bool] | None) -> Trace:
     """Keep the ids that are `wanted`, or all. A value that is still needed but has lost its op becomes `unseen`."""
     keep = wanted or (lambda _: True)

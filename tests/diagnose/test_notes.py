@@ -27,6 +27,16 @@ NOTES = {
         tape.gradient(loss, w)
         """,
     ),
+    "a watch between two uses": (
+        "watched-too-late",
+        """
+        with tf.GradientTape() as tape:
+            square = x * x
+            tape.watch(x)  # <-
+            loss = tf.reduce_sum(square * x)
+        tape.gradient(loss, x)
+        """,
+    ),
     "a vector target": (
         "summed-target",
         """

@@ -367,6 +367,25 @@ BROKEN = {
         model.fit(x, y, verbose=0)
         """,
     ),
+    "a batch Jacobian of a vector": (
+        "bad-target",
+        """
+        with tf.GradientTape() as tape:
+            losses = model(x)[:, 0]
+        tape.batch_jacobian(losses, x)  # <-
+        """,
+    ),
+    "an update that rebinds a name which the loss does not use": (
+        "variable-replaced",
+        """
+        source = w
+        for _ in range(2):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(w * w)
+            grad = tape.gradient(loss, source)
+            source = source if grad is None else source - 0.1 * grad  # <-
+        """,
+    ),
     "a saturated sigmoid": (
         "zero-gradient",
         """

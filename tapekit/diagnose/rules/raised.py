@@ -16,6 +16,7 @@ def explain_raised(case: Case, error: Raised) -> Explanation:
         _custom_contract(case, error)
         or _spent(case, error)
         or explain_arguments(case)
+        or _not_a_batch(case, error)
         or _missing_function(case, error)
         or _failed_step(case)
         or unknown(case, "The tape's own message is all the evidence there is.", "follow that message")
@@ -137,6 +138,22 @@ def _bad_source(case: Case, argument: Argument, name: str, written: str) -> Expl
         reason = f"{name} holds a `{argument.type}` where a tensor or a variable is needed."
         fix = "give a tensor, a variable, or a list or dict of them"
     return Explanation("bad-watch-argument", case.call.site, "this is not a tensor or a `tf.Variable`", reason, fix)
+
+
+def _not_a_batch(case: Case, error: Raised) -> Explanation | None:
+    call = case.call
+    if call.method != "batch_jacobian" or error.type != "ValueError" or not (call.targets and call.sources):
+        return None
+    target, source = (case.trace.values[keys[0]].shape for keys in (call.targets, call.sources))
+    if target is None or source is None or (min(len(target), len(source)) >= 2 and target[0] == source[0]):
+        return None
+    return Explanation(
+        "bad-target",
+        call.site,
+        "the target and the source are not one batch",
+        f"`batch_jacobian` needs both to have two or more axes, the first alike. They are {target} and {source}.",
+        "add an axis with `[:, None]`, or use `jacobian` for a source that the examples share",
+    )
 
 
 def _missing_function(case: Case, error: Raised) -> Explanation | None:

@@ -7,6 +7,7 @@ from tapekit.diagnose.graph import Edge
 from tapekit.diagnose.routes import Route, Routes
 from tapekit.diagnose.rules.barriers import explain_barrier
 from tapekit.diagnose.rules.gaps import explain_gap
+from tapekit.diagnose.rules.watching import explain_unwatched
 from tapekit.diagnose.sight import GAPS
 from tapekit.recording import Op, is_differentiable
 
@@ -45,8 +46,11 @@ def _is_worth_telling(case: Case, route: Route) -> bool:
     return all(leg.edge.op and not leg.edge.op.call and case.names.expression(leg.edge.end) for leg in barriers)
 
 
-def explain_cut_route(case: Case, route: Route, subject: str) -> Explanation | None:
+def explain_cut_route(case: Case, source: int, route: Route, subject: str) -> Explanation | None:
     found = explain_barrier(case, route, subject) or explain_gap(case, route, subject)
+    watch = case.sight.watches.get(case.graph.identity(source))
+    if found is None and watch is not None and any(leg.edge.op and leg.edge.op.id < watch.id for leg in route):
+        found = explain_unwatched(case, source, route, subject)
     if found is not None:
         found.severity = "note"
         found.reason = found.reason.replace("The way from", "One way from", 1)

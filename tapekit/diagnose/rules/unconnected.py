@@ -7,7 +7,7 @@ from tapekit.diagnose.graph import NUMPY_FUNCTIONS
 from tapekit.diagnose.routes import Routes
 from tapekit.diagnose.rules.barriers import explain_barrier
 from tapekit.diagnose.rules.lookalikes import explain_lookalike
-from tapekit.diagnose.rules.watching import explain_not_trainable
+from tapekit.diagnose.rules.watching import explain_not_trainable, explain_replaced
 from tapekit.recording import Exit, Value, is_differentiable
 
 _DECISIONS_EXAMINED = 16
@@ -21,6 +21,7 @@ def explain_unconnected(case: Case, source: int, subject: str) -> Explanation:
         or _out_of_sight(case, subject)
         or _sibling_result(case, source, subject)
         or explain_lookalike(case, source, subject)
+        or explain_replaced(case, source, subject, if_used=True)
         or _out_of_numpy(case, subject)
         or _constant_target(case, source, subject)
         or _unused(case, source, subject)

@@ -61,9 +61,7 @@ def _why_unwatched(case: Case, source: int, use: Op | None, subject: str) -> Exp
     automatic = sight.tape is not None and sight.tape.watch_accessed_variables
     if value.variable is not None and automatic and not case.trace.values[source].trainable:
         return explain_not_trainable(case, value, subject)
-    if value.variable is None and (variable := _variable_behind(case, value)):
-        return _replaced(case, value, variable, subject)
-    return _not_watched(case, value, use, subject)
+    return explain_replaced(case, source, subject) or _not_watched(case, value, use, subject)
 
 
 def _watch_call(case: Case, value: Value) -> str:
@@ -105,7 +103,12 @@ def _variable_behind(case: Case, value: Value) -> Value | None:
     return None
 
 
-def _replaced(case: Case, value: Value, variable: Value, subject: str) -> Explanation:
+def explain_replaced(case: Case, source: int, subject: str, *, if_used: bool = False) -> Explanation | None:
+    """With `if_used`, only where the target was computed from the variable itself."""
+    value = case.trace.values[source]
+    variable = _variable_behind(case, value) if value.variable is None else None
+    if variable is None or (if_used and variable.id not in case.used):
+        return None
     name = case.names.given(value.id)
     update = name is not None and name == case.names.given(variable.id)
     return Explanation(

@@ -142,6 +142,9 @@ def _explain(case: Case, loss: _Loss) -> Explanation:
             "the paths cancel",
             "check for a value that is subtracted from itself or divided by itself, or a sum that is constant",
         )
+        if case.call.method == "batch_jacobian":
+            reason = f"`batch_jacobian` adds up the examples' gradients, and the paths that meet at {step} cancel."
+            fix = "keep the examples independent, as with `training=False` for batch normalisation, or use `jacobian`"
     else:
         fallback = "it is flat at these values", "move its input to where it has a slope, or use a smooth stand-in"
         why, fix = next((words for types, words in _WHY.items() if written.type in types), fallback)
