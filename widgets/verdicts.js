@@ -3,6 +3,8 @@ import { button, element, fill, prose } from "./dom.js";
 
 export const SIGNS = { fault: "✕", note: "!", ok: "✓" };
 const OTHERS_LISTED = 4;
+const RAISED = "TensorFlow raised ";
+const NO_TAPE = "No tape was recording.";
 
 /** What went wrong with the call on view, then with the others, and what could not be seen. */
 export class Verdicts {
@@ -23,10 +25,14 @@ export class Verdicts {
     const others = overview.verdicts.filter((verdict) => verdict.call !== picture.call);
     const status = overview.calls.find((choice) => choice.id === picture.call)?.status ?? "ok";
     const hidden = others.length - OTHERS_LISTED;
+    const { error } = overview;
+    const told = own.some((verdict) => verdict.related.some((text) => error?.endsWith(text.split(RAISED)[1] ?? "\0")));
+    const doubted = own.some((verdict) => verdict.cause !== "summed-target");
+    const headed = !own.some((verdict) => verdict.severity === "fault") && !(error && picture.headline === NO_TAPE);
     fill(
       this.element,
-      overview.error && banner("fault", "The code raised an exception.", element("pre", { tabindex: "0" }, overview.error)),
-      !own.some((verdict) => verdict.severity === "fault") && banner(own.length ? "ok" : status, picture.headline),
+      error && !told && banner("fault", "The code raised an exception.", element("pre", { tabindex: "0" }, error)),
+      headed && banner(doubted ? "note" : own.length ? "ok" : status, picture.headline),
       ...own.map((verdict) => explained(verdict, overview.pages[verdict.cause])),
       ...others.slice(0, OTHERS_LISTED).map((verdict) => this.#mention(verdict)),
       hidden > 0 && element("p", { class: "tk-aside" }, `${hidden} more findings are in the list of calls.`),

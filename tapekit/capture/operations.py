@@ -1,6 +1,7 @@
 """Writes each op into the ledger, with the values that enter and leave TensorFlow around it."""
 
 import functools
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
@@ -55,6 +56,7 @@ class Operations:
         self._ledger = ledger
         self._locator = locator
         self._tapes = tapes
+        self._traced_writes: weakref.WeakKeyDictionary[Any, dict[int | None, Value]] = weakref.WeakKeyDictionary()
 
     def place(self, op_type: str | None = None) -> Place:
         return self.fixed_place or self._locator.locate(op_type)
@@ -97,8 +99,18 @@ class Operations:
         if operation.type == "Const":
             self._ledger.add(operation.outputs[0], "imported", None, *place)
         else:
-            values = [self._ledger.value_of(tensor) for tensor in operation.inputs]
-            self._run(operation.type, operation.inputs, values, operation.outputs, place)
+            written = self._written_in(operation.graph)
+            values = [written.get(v.variable, v) for v in map(self._ledger.value_of, operation.inputs)]
+            op = self._run(operation.type, operation.inputs, values, operation.outputs, place)
+            if op.outputs and not operation.outputs:
+                version = self._ledger.values[op.outputs[0]]
+                written[version.variable] = version
+
+    def _written_in(self, graph: Any) -> dict[int | None, Value]:
+        """The latest version of each variable in the function being traced, whose loops have handles of their own."""
+        while getattr(getattr(graph, "outer_graph", None), "building_function", False):
+            graph = graph.outer_graph
+        return self._traced_writes.setdefault(graph, {})
 
     def recorded_gradient(self, _: None, arguments: tuple[Any, ...]) -> None:
         _, inputs, attrs, outputs = arguments[:4]

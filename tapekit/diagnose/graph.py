@@ -103,6 +103,9 @@ class Graph:
         place = op.outputs.index(key)
         if place < len(op.body) and (inner := op.body[place]) is not None:
             yield Edge(inner, key, op, None, "custom" if op.type == "CustomGradient" else None)
+            if op.type == "EagerPyFunc" and self.trace.values[inner].kind == "imported" and not self.into(inner):
+                # The body returned plain data, and is a library's function whose text cannot be followed.
+                yield from (Edge(start, key, op, position, "trip") for position, start in enumerate(op.inputs))
             if op.type != "CustomGradient":
                 return
         for position, start in enumerate(op.inputs):

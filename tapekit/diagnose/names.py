@@ -60,6 +60,9 @@ class Names:
         value = self._trace.values[key]
         if parts and position is not None and not self._trace.values[value.variable or key].keras:
             return shorten(parts[position])
+        written = self._code.argument(call, "source")
+        if position is not None and not self.given(key) and isinstance(written, ast.Name | ast.Attribute):
+            return f"{shorten(ast.unparse(written))}[{position}]"
         return self.of(key)
 
     def tape(self, key: int) -> str:

@@ -121,7 +121,7 @@ class Trips:
         if exits or taken_by is None or not isinstance(taken_by.node, ast.Call):
             return
         # An unknown object may be a layer that passed its input on, next to a constant that a library made.
-        if self._code.flow.library_of(taken_by.node.func) is None and imported.size == 1:
+        if self._code.flow.library_of(taken_by.node.func) is None and (imported.size == 1 or not imported.device):
             return
         site = Site(taken_by.file, *span_of(taken_by.node))
         how = f"{self._code.module(taken_by.file).text_of(taken_by.node.func)}()"

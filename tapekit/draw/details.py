@@ -12,7 +12,7 @@ from tapekit.recording import Number, Op, Site, Summary, Value, is_differentiabl
 _LISTED = 8
 _TABLE_SIDE = 6
 _GAPS = {
-    "outside": "it ran outside the tape's `with` block",
+    "outside": "the tape was not recording when it ran",
     "paused": "it ran under `stop_recording`",
     "discarded": "the tape has been emptied since",
     "unwatched": "none of its inputs is watched or on the tape",

@@ -62,6 +62,8 @@ class Subject:
             shares = zip(self.trace.ops[step.op].inputs, step.outgoing, strict=False)
             self.reached.update(key for key, gradient in shares if gradient and self.knows(key))
             self.received.update({key: gradient for key, gradient in pairs if gradient})
+        reads = (self.trace.ops.get(self.trace.values[key].op or 0) for key in [*self.reached])
+        self.reached.update(op.inputs[0] for op in reads if op and op.type == "ReadVariableOp")
 
     def holds(self, op: Op) -> bool:
         return self._has_eyes and self.sight.holds(op)

@@ -193,3 +193,24 @@ def test_gradients_that_stay_inside_a_compiled_step_are_said_to_be_unchecked():
     recording, _ = record(DATA + STEP.format(loss="tf.sqrt(w - 1.0)").replace("return loss, grads", "return loss"))
     assert recording.findings == []
     assert "checked for None but not for zero or NaN" in recording.limits[0]
+
+
+def test_for_an_inner_layers_output_the_fix_watches_the_input_and_works():
+    program = """
+        inputs = keras.Input((2,))
+        hidden = keras.layers.Dense(2)(inputs)
+        probe = keras.Model(inputs, [hidden, keras.layers.Dense(1)(hidden)])
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            pass
+            maps, logits = probe(x)
+        tape.gradient(logits, maps)
+        """
+    [fault] = faults(record(program, before=DATA)[0])
+    assert fault.fix.endswith("`tape.watch(x)`")
+    assert faults(record(program.replace("pass", "tape.watch(x)"), before=DATA)[0]) == []
+
+
+def test_sources_without_names_go_by_their_place_in_the_list():
+    program = "many = [tf.Variable(1.0) for _ in range(70)]\nwith tf.GradientTape() as tape:\n    y = many[0] * 2.0"
+    [fault] = faults(record(f"{program}\ntape.gradient(y, many)")[0])
+    assert fault.sources[:2] == ("many[1]", "many[2]")

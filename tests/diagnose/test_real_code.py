@@ -386,6 +386,28 @@ BROKEN = {
             source = source if grad is None else source - 0.1 * grad  # <-
         """,
     ),
+    "a library's NumPy function in py_function": (
+        "left-tensorflow",
+        """
+        with tf.GradientTape() as tape:
+            out = tf.py_function(np.sin, [w[0] * 2.0], tf.float32)  # <-
+        tape.gradient(out, w)
+        """,
+    ),
+    "an assignment in a graph's loop": (
+        "state-cut",
+        """
+        state = tf.Variable([1.0, 1.0])
+        @tf.function
+        def rollout(steps):
+            with tf.GradientTape() as tape:
+                for _ in steps:
+                    state.assign(state * w)  # <-
+                loss = tf.reduce_sum(state)
+            return tape.gradient(loss, w)
+        rollout(tf.range(3))
+        """,
+    ),
     "a saturated sigmoid": (
         "zero-gradient",
         """

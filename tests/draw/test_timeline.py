@@ -73,7 +73,7 @@ def test_the_inspector_says_why_a_node_is_or_is_not_on_the_tape():
         "paused": "no, it ran under `stop_recording`",
         "stopped": "no, `stop_gradient` is never recorded",
         "total": "yes, because `held` is",
-        "outside": "no, it ran outside the tape's `with` block",
+        "outside": "no, the tape was not recording when it ran",
     }
 
 

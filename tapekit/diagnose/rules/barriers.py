@@ -63,7 +63,8 @@ def _is_written_at_once(case: Case, trip: Leg, following: Leg) -> bool:
 
 def _left_tensorflow(case: Case, leg: Leg) -> Explanation:
     trip, op = leg.edge.trip, leg.edge.op
-    site, how = (trip.site, trip.how) if trip else (op.site if op else None, "tf.numpy_function()")
+    wrapper = "tf.py_function()" if op and op.type == "EagerPyFunc" else "tf.numpy_function()"
+    site, how = (trip.site, trip.how) if trip else (op.site if op else None, wrapper)
     back = case.trace.values[leg.edge.end].site
     return Explanation(
         "left-tensorflow",
@@ -80,7 +81,7 @@ def _left_tensorflow(case: Case, leg: Leg) -> Explanation:
 def _keep_it_a_tensor(case: Case, site: Site | None, how: str) -> str:
     name = how.removesuffix("()").rpartition(".")[2]
     node = case.code.node(site)
-    if name == "numpy_function":
+    if name in ("numpy_function", "py_function"):
         return "write the function with TensorFlow ops, or give it a derivative with `tf.custom_gradient`"
     if site is not None and isinstance(node, ast.Call):
         module = case.code.module(site.file)

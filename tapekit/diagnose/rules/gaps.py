@@ -15,7 +15,7 @@ def explain_gap(case: Case, route: Route, subject: str) -> Explanation | None:
         leg, op = backward
         found = _inner_gradient(case, op, forward_too=missed[0] != backward)
     elif op.type == "Argument":
-        found = _argument(case, op, subject)
+        found = _argument(case, op, subject, is_source=leg is route[0])
     else:
         leg, op = _first_step(missed)
         found = _discarded(case, subject) if leg.cut == "discarded" else _not_recording(case, leg, op, subject)
@@ -46,14 +46,15 @@ def _inner_gradient(case: Case, op: Op, *, forward_too: bool) -> Explanation:
     )
 
 
-def _argument(case: Case, op: Op, subject: str) -> Explanation:
+def _argument(case: Case, op: Op, subject: str, *, is_source: bool) -> Explanation:
     return Explanation(
         "function-boundary",
         op.site,
         "the function gets a stand-in for its argument",
-        f"Inside a `tf.function`, an argument is a new symbolic tensor. The tape there is asked about {subject}, "
-        "which is the tensor outside.",
-        "watch the function's own parameter, and give that as the source",
+        f"Inside a `tf.function`, an argument is a new symbolic tensor, with no history that leads back to {subject}.",
+        "watch the function's own parameter, and give that as the source"
+        if is_source
+        else "keep the forward pass and the `gradient` call on one side: both inside the function, or both outside",
         cut_label="tf.function",
     )
 

@@ -3,7 +3,7 @@
 from tapekit.diagnose.case import Case, Explanation
 from tapekit.diagnose.routes import Route
 from tapekit.diagnose.rules.gaps import explain_reset
-from tapekit.recording import Op, Value
+from tapekit.recording import Op, Value, is_differentiable
 
 _KEEPS_A_WEIGHT = frozenset(
     {"ReadVariableOp", "Identity", "Cast", "Reshape", "Transpose", "ExpandDims", "Squeeze", "Neg", "Abs", "Exp"}
@@ -51,7 +51,8 @@ def _why_unwatched(case: Case, source: int, use: Op | None, subject: str) -> Exp
             "it has already been used",
             f"`{case.tape}` began to watch {subject} only after the step{case.on_line(used_at)} had run, and a tape "
             "does not look back.",
-            f"move the `watch` above line {used_at.line}" if used_at else "watch it before its first use",
+            _watch_an_input(case, value, use)
+            or (f"move the `watch` above line {used_at.line}" if used_at else "watch it before its first use"),
             [(used_at, "it is used here, unwatched")],
             cut_label="not yet watched",
         )
@@ -62,6 +63,18 @@ def _why_unwatched(case: Case, source: int, use: Op | None, subject: str) -> Exp
     if value.variable is not None and automatic and not case.trace.values[source].trainable:
         return explain_not_trainable(case, value, subject)
     return explain_replaced(case, source, subject) or _not_watched(case, value, use, subject)
+
+
+def _watch_an_input(case: Case, value: Value, use: Op | None) -> str | None:
+    """For a source that one call both makes and uses, as a model does its inner layer: no `watch` fits in between."""
+    if use is None or value.variable is not None or value.site is None or value.site != use.site:
+        return None
+    before = (case.trace.values[key] for key in sorted(case.graph.upstream([value.id]), reverse=True))
+    inputs = (
+        each for each in before if each.site != value.site and not each.variable and is_differentiable(each.dtype)
+    )
+    name = next(filter(None, (case.names.given(each.id) for each in inputs)), "inputs")
+    return f"one call both makes and uses it, so watch what goes into that call: `{case.tape}.watch({name})`"
 
 
 def _watch_call(case: Case, value: Value) -> str:
@@ -150,7 +163,7 @@ def _not_watched(case: Case, value: Value, use: Op | None, subject: str) -> Expl
         site,
         "nothing that goes into this is watched" if made_inside else f"`{case.tape}` is not watching {subject} here",
         f"`{case.tape}` never watched {subject}. {why}",
-        f"call {_watch_call(case, value)} {where}",
+        _watch_an_input(case, value, use) or f"call {_watch_call(case, value)} {where}",
         elsewhere[:1],
         cut_label="not watched",
         anywhere=True,
