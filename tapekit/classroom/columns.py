@@ -1,0 +1,110 @@
+"""Finds a roster's header, and the columns that identify a student."""
+
+import re
+import unicodedata
+from collections import Counter
+from typing import NamedTuple
+
+from tapekit.classroom.errors import ClassroomError
+from tapekit.classroom.tables import Row
+
+EMAIL = re.compile(r"(?<![\w.+'-])[\w.+'-]{1,64}@[\w-]+(?:\.[\w-]+)+")
+
+_HEADINGS = {
+    "login": "sisloginid|loginid|logins?|loginname|usernames?|netid|anmeldename|benutzername|nomdutilisateur|"
+    "nombredeusuario",
+    "email": "(student|school|primary)?e?mails?(address(es)?|adresse)?",
+    "first": "firstname|givenname|first|vorname|prenom|nombre",
+    "last": "lastname|surname|familyname|last|nachname|nom|nomdefamille|apellidos?",
+    "name": "students?|names?|studentname|fullname",
+}
+_TITLES = {"roster", "class", "classlist", "participants"}
+_HEADER_WITHIN = 30
+
+
+class NoColumn(ClassroomError):
+    """This table has nothing to make logins from."""
+
+
+class Columns(NamedTuple):
+    header: Row | None
+    login: int | None = None
+    email: int | None = None
+    first: int | None = None
+    last: int | None = None
+    name: int | None = None
+
+
+def find_columns(rows: list[Row], column: str | None) -> Columns:
+    """`column` is the heading or the number of the logins' column."""
+    top = rows[:_HEADER_WITHIN]
+    header = next((row for row in top if _key(column) in map(_key, row.cells)), None) if column else None
+    if header is None or (column and column.isdecimal()):
+        header = _header(top)
+    body = [row for row in rows if header is None or row.number > header.number]
+    found = _roles(header) if header else {}
+    if column:
+        found["login"] = _named(column, header or rows[0])
+    elif header and sum(_role(cell) == "login" for cell in header.cells) > 1:
+        raise ClassroomError(f"Several columns may hold the logins. {_choose(header)}")
+    emails = _email_columns(body)
+    if "email" not in found and len(emails) == 1:
+        found["email"] = emails[0]
+    filled = {index for row in body for index, cell in enumerate(row.cells) if cell}
+    if len(filled) == 1 and not found.keys() & {"first", "last"} and not _are_names(header):
+        found.setdefault("login", filled.pop())
+        found.pop("name", None)
+    if not found.keys() & {"login", "email"}:
+        cause = "Several columns hold emails" if emails else "No column is headed Username or Login, or holds emails"
+        raise NoColumn(f"{cause}. {_choose(header or rows[0])}")
+    return Columns(header, **found)
+
+
+def _key(heading: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", heading).casefold()))
+
+
+def _role(heading: str) -> str | None:
+    return next((role for role, pattern in _HEADINGS.items() if re.fullmatch(pattern, _key(heading))), None)
+
+
+def _roles(row: Row) -> dict[str, int]:
+    return {role: index for index, cell in reversed(list(enumerate(row.cells))) if (role := _role(cell))}
+
+
+def _header(rows: list[Row]) -> Row | None:
+    """The row that names the most, since a title above it may be a word such as "Students"."""
+
+    def worth(row: Row) -> tuple[bool, int]:
+        roles = _roles(row)
+        return bool(roles.keys() & {"login", "email"}), len(roles)
+
+    first_email = next((row.number for row in rows if any(map(EMAIL.search, row.cells))), rows[-1].number + 1)
+    above = [row for row in rows if row.number < first_email]
+    titled = (row for row in above[:1] if _key("".join(row.cells)) in _TITLES)
+    return max((row for row in above if _roles(row)), key=worth, default=next(titled, None))
+
+
+def _are_names(header: Row | None) -> bool:
+    return header is not None and any("name" in _key(cell) and _role(cell) == "name" for cell in header.cells)
+
+
+def _email_columns(rows: list[Row]) -> list[int]:
+    """By content, so that a heading in any language will do."""
+    counts = Counter(index for row in rows for index, cell in enumerate(row.cells) if EMAIL.search(cell))
+    return [index for index, count in counts.items() if 2 * count > max(counts.values())]
+
+
+def _named(column: str, header: Row) -> int:
+    if column.isdecimal() and 0 < int(column) <= len(header.cells):
+        return int(column) - 1
+    keys = [_key(cell) for cell in header.cells]
+    if _key(column) and _key(column) in keys:
+        return keys.index(_key(column))
+    raise NoColumn(f"There is no column {column!r}. {_choose(header)}")
+
+
+def _choose(row: Row) -> str:
+    columns = [f"{number} {cell[:40]!r}" for number, cell in enumerate(row.cells, 1) if cell]
+    listed = ", ".join(columns[:15])
+    return f"Give the heading or number of the logins' column with --column. Row {row.number} has: {listed}."

@@ -1,0 +1,2 @@
+class ClassroomError(Exception):
+    """Its message names the cause and what to do about it."""

@@ -1,0 +1,150 @@
+"""A class's folder: where things are in it, and the file that says who is in the class."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from tapekit.classroom.errors import ClassroomError
+from tapekit.classroom.private import write_private
+from tapekit.classroom.signin import SignIn
+
+VERSION = 1
+INSTRUCTOR = "instructor"
+"""The login that is made up for a class that names no instructor."""
+
+
+class Member(Struct, kw_only=True):
+    login: str
+    name: str = ""
+    email: str = ""
+    account: str
+    instructor: bool = False
+    active: bool = True
+    password_hash: str = ""
+
+
+class Settings(Struct, kw_only=True):
+    port: int = 8000
+    url: str | None = None
+    certificate: str | None = None
+    key: str | None = None
+    behind_proxy: str | None = None
+    """The address to listen on, which a TLS proxy can reach."""
+    memory_limit: int = 2048
+    """MiB for each student, or 0."""
+    threads: int = 1
+    idle_minutes: int = 60
+    at_once: int = 0
+    lessons: str | None = None
+    sign_in: SignIn | None = None
+    node: str = "node"
+
+    @property
+    def ip(self) -> str:
+        return self.behind_proxy or ("" if self.certificate else "127.0.0.1")
+
+    @property
+    def api_port(self) -> int:
+        """It is fixed, because servers that outlive the hub must find it again."""
+        return self.port + 1
+
+    @property
+    def address(self) -> str:
+        host = os.uname().nodename if self.ip in ("", "0.0.0.0") else self.ip
+        return self.url or f"{'https' if self.certificate else 'http'}://{host}:{self.port}/"
+
+
+class _Versioned(Struct):
+    version: int
+
+
+class Record(Struct, kw_only=True):
+    version: int = VERSION
+    id: str
+    settings: Settings
+    members: dict[str, Member] = {}
+
+    def active(self) -> list[Member]:
+        return [member for member in self.members.values() if member.active]
+
+    def students(self) -> list[Member]:
+        return [member for member in self.active() if not member.instructor]
+
+    def admits(self, login: str) -> bool:
+        """At a provider, the made-up login may well be a stranger's."""
+        member = self.members.get(login)
+        if member is None or not member.active:
+            return False
+        return not (self.settings.sign_in and login == INSTRUCTOR and not member.email)
+
+    def find(self, name: str) -> Member | None:
+        """By login or by email."""
+        name = name.strip().lower()
+        return self.members.get(name) or next(
+            (each for each in self.members.values() if each.email == name != ""), None
+        )
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    @property
+    def hub(self) -> Path:
+        """Only root can enter it."""
+        return self.path / "hub"
+
+    @property
+    def file(self) -> Path:
+        return self.hub / "class.json"
+
+    @property
+    def environment(self) -> Path:
+        return self.path / "env"
+
+    @property
+    def python(self) -> Path:
+        return self.environment / "bin/python"
+
+    @property
+    def handout(self) -> Path:
+        return self.path / ".handout"
+
+    @property
+    def homes(self) -> Path:
+        return self.path / "homes"
+
+    def load(self) -> Record:
+        try:
+            data = self.file.read_bytes()
+            if (version := msgspec.json.decode(data, type=_Versioned).version) > VERSION:
+                raise ClassroomError(f"{self.file} has format {version}, from a newer tapekit. Update tapekit.")
+            return msgspec.json.decode(data, type=Record)
+        except (FileNotFoundError, NotADirectoryError) as error:
+            raise ClassroomError(f"{self.path} holds no class. Make one with `tapekit hub init`.") from error
+        except PermissionError as error:
+            raise ClassroomError(f"Only root can manage the class in {self.path}. Run this with sudo.") from error
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise ClassroomError(f"{self.file} is damaged: {error}. Correct it, or restore a backup.") from error
+
+    def save(self, record: Record) -> None:
+        write_private(self.file, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+
+    @contextlib.contextmanager
+    def editing(self) -> Iterator[Record]:
+        """The record, while no other command can change it. The caller saves it."""
+        self.load()
+        with (self.hub / "editing.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield self.load()
+
+
+def runtime(record: Record) -> Path:
+    """It is outside the class's folder because a socket's path can have only 107 characters."""
+    return Path(f"/run/tapekit-{record.id}")

@@ -1,0 +1,119 @@
+"""Values for the Zero to JupyterHub chart, and Dockerfiles for its students' images."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tapekit.classroom import documents, server
+from tapekit.classroom.errors import ClassroomError
+from tapekit.classroom.roster import Person
+from tapekit.classroom.signin import SignIn
+
+CHART = "4.4.0"
+HUB = "5.5.0"
+"""The JupyterHub in that chart, which the images must match."""
+_HOST = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)+")
+_IMAGE = re.compile(r"([a-z0-9.-]+(:\d+)?/)?[a-z0-9]+([._/-]+[a-z0-9]+)*")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cluster:
+    host: str
+    image: str
+    tag: str
+    sign_in: SignIn
+    students: list[Person]
+    instructors: list[Person]
+
+
+def write(target: Path, cluster: Cluster, *, force: bool = False) -> list[Path]:
+    if not _HOST.fullmatch(cluster.host):
+        raise ClassroomError(f"--host takes a name such as hub.example.edu, not {cluster.host!r}.")
+    if not _IMAGE.fullmatch(cluster.image) or not re.fullmatch(r"\w[\w.-]{0,99}", cluster.tag, re.ASCII):
+        raise ClassroomError("--image takes a name such as registry.example.edu/tapekit, and --tag one such as v1.")
+    heading = f"# tapekit values, format 1, for the jupyterhub chart {CHART}. They may hold a secret.\n"
+    files = {
+        target / "values.yaml": (heading + yaml.safe_dump(values(cluster), sort_keys=False, width=120)).encode(),
+        target / "Dockerfile.cpu": documents.render("Dockerfile", hub=HUB, gpu=False),
+        target / "Dockerfile.gpu": documents.render("Dockerfile", hub=HUB, gpu=True),
+    }
+    if not force and (
+        taken := [str(path) for path, data in files.items() if path.exists() and path.read_bytes() != data]
+    ):
+        raise ClassroomError(f"This would replace {', '.join(taken)}. Give --force, or another folder.")
+    target.mkdir(parents=True, exist_ok=True)
+    return [documents.deliver(path, data) for path, data in files.items()]
+
+
+def values(cluster: Cluster) -> dict[str, Any]:
+    """The chart's defaults are a login that takes any password, and a public load balancer without TLS."""
+    lab = shlex.join(["python", "-I", "-m", server.__name__, *server.arguments(idle_minutes=60)])
+    return {
+        "hub": {"config": _sign_in(cluster)},
+        "proxy": {"service": {"type": "ClusterIP"}},
+        "ingress": {
+            "enabled": True,
+            "hosts": [cluster.host],
+            "tls": [{"hosts": [cluster.host], "secretName": "tapekit-tls"}],
+        },
+        "cull": {"enabled": True, "timeout": 3600},
+        # It would pull the large GPU image onto every node.
+        "prePuller": {"pullProfileListImages": False},
+        "singleuser": {
+            "image": {"name": cluster.image, "tag": f"{cluster.tag}-cpu"},
+            # A failed update must not keep a student from their work.
+            "cmd": ["sh", "-c", f'tapekit lessons "$HOME/{server.LESSONS}"; exec {lab} "$@"', "sh"],
+            "defaultUrl": server.FIRST_PAGE,
+            "extraEnv": server.environment(threads=1) | {"JUPYTER_RUNTIME_DIR": "/tmp/jupyter"},
+            "cpu": {"guarantee": 0.25, "limit": 2},
+            "memory": {"guarantee": "1G", "limit": "2G"},
+            "storage": {"capacity": "2Gi"},
+            "profileList": _profiles(cluster),
+        },
+    }
+
+
+def _sign_in(cluster: Cluster) -> dict[str, Any]:
+    sign_in = cluster.sign_in
+    people: dict[str, Person] = {}
+    for each in (*cluster.students, *cluster.instructors):
+        known = people.setdefault(each.login, each)
+        if each.email and known.email and each.email != known.email:
+            raise ClassroomError(
+                f"{each.email} and {known.email} would both log in as {each.login}. Use --keep-domain."
+            )
+        people[each.login] = each if each.email else known
+    return {
+        "JupyterHub": {"authenticator_class": sign_in.class_path},
+        "Authenticator": {
+            "allow_all": False,
+            # Otherwise a student who has once logged in stays allowed after leaving the roster.
+            "allow_existing_users": False,
+            "allowed_users": sorted(people),
+            "admin_users": sorted(each.login for each in cluster.instructors),
+            "username_map": {
+                alias: each.login for each in people.values() for alias in sign_in.aliases(each.login, each.email)
+            },
+        },
+        sign_in.class_path.rpartition(".")[2]: sign_in.configuration(f"https://{cluster.host}/"),
+    }
+
+
+def _profiles(cluster: Cluster) -> list[dict[str, Any]]:
+    gpu = {
+        "image": f"{cluster.image}:{cluster.tag}-gpu",
+        "extra_resource_limits": {"nvidia.com/gpu": "1"},
+        "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}],
+        "mem_guarantee": "4G",
+        "mem_limit": "8G",
+        # A GPU node may have to boot and pull the image first.
+        "start_timeout": 900,
+    }
+    return [
+        {"slug": "cpu", "display_name": "CPU", "description": "Enough for every lesson.", "default": True},
+        {"slug": "gpu", "display_name": "GPU", "description": "One NVIDIA GPU.", "kubespawner_override": gpu},
+    ]

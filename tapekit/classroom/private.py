@@ -1,0 +1,24 @@
+"""Files that only their owner may read."""
+
+import os
+import tempfile
+from pathlib import Path
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """A full disk or an interrupt leaves the old file or the new one. A link at `path` is replaced, not followed."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def give_to_caller(path: Path) -> None:
+    """Whoever typed `sudo` opens the result without it."""
+    if os.geteuid() == 0 and "SUDO_UID" in os.environ:
+        os.chown(path, int(os.environ["SUDO_UID"]), -1, follow_symlinks=False)

@@ -1,0 +1,116 @@
+"""Turns a school's export, or a typed list, into students with logins."""
+
+import re
+from pathlib import Path
+
+from msgspec import Struct
+
+from tapekit.classroom.columns import EMAIL, Columns, NoColumn, find_columns
+from tapekit.classroom.errors import ClassroomError
+from tapekit.classroom.tables import Row, read_tables
+
+MOST_STUDENTS = 2000
+_LOGIN = re.compile(r"\w[\w.+'-]{0,63}")
+_ROUNDED = re.compile(r"\d([.,]\d+)?e\+\d+")
+
+
+class Person(Struct, frozen=True):
+    login: str
+    name: str = ""
+    email: str = ""
+
+
+class Roster(Struct):
+    people: list[Person]
+    skipped: list[str]
+
+
+class _Unusable(ClassroomError):
+    """Says why a row names nobody."""
+
+
+def person(identity: str, name: str = "", email: str = "", *, keep_domain: bool = False) -> Person:
+    """`identity` is a login, an email, or `Name <email>`."""
+    text = identity.strip().lower()
+    if len(addresses := EMAIL.findall(text)) > 1:
+        raise _Unusable(f"{identity[:80]!r} holds several emails")
+    if addresses and re.fullmatch(rf"(mailto:|[^@]*[ <(])?{re.escape(addresses[0])}[>),;]?", text):
+        address = addresses[0].strip("'")
+        text, email = address.partition("@")[0], email or address
+        name = name or identity.rpartition("<")[0].strip(' "')
+    if _ROUNDED.fullmatch(text):
+        raise _Unusable(f"{identity!r} is a number that a spreadsheet has rounded; format the column as text")
+    if not _LOGIN.fullmatch(text):
+        raise _Unusable(f"{identity[:80]!r} is not a login or an email")
+    return Person(address if keep_domain and addresses else text, name[:200], email)
+
+
+def read_roster(path: Path, column: str | None = None, *, keep_domain: bool = False) -> Roster:
+    """Of a workbook, every visible sheet that has a usable column is read."""
+    tables = read_tables(path)
+    if not tables:
+        raise ClassroomError(f"{path} is empty.")
+    people: dict[str, tuple[Person, str]] = {}
+    skipped: list[str] = []
+    for sheet, rows in tables.items():
+        prefix = f"sheet {sheet!r}, " if len(tables) > 1 else ""
+        try:
+            columns = find_columns(rows, column)
+            if prefix and columns.header is None and columns.email is None:
+                raise NoColumn("It has neither a header nor emails.")
+        except NoColumn as error:
+            if not prefix:
+                raise ClassroomError(f"{path}: {error}") from error
+            skipped.append(f"sheet {sheet!r}: {error}")
+            continue
+        for row in rows:
+            if row is columns.header:
+                continue
+            try:
+                _enter(_read_row(row, columns, keep_domain), f"{prefix}row {row.number}", people)
+            except _Unusable as reason:
+                skipped.append(f"{prefix}row {row.number}: {reason}")
+    if not people:
+        reasons = "".join(f"\n  {reason}" for reason in skipped[:5])
+        raise ClassroomError(f"{path} names no student. If the logins are in another column, give --column.{reasons}")
+    return Roster([each for each, _ in people.values()], skipped)
+
+
+def _read_row(row: Row, columns: Columns, keep_domain: bool) -> Person:
+    if header := columns.header:
+        if row.number < header.number:
+            raise _Unusable("it is above the header")
+        if row.cells == header.cells:
+            raise _Unusable("it repeats the header")
+        if len(header.cells) > 1 and any(row.cells[len(header.cells) :]):
+            raise _Unusable("it has more cells than the header, so its columns may be shifted")
+    name = f"{row.cell(columns.first)} {row.cell(columns.last)}".strip() or row.cell(columns.name)
+    login, email = row.cell(columns.login), row.cell(columns.email)
+    if name.lower() in ("student, test", "test student") and "@" not in email:
+        raise _Unusable("it is Canvas's test student")
+    if login.lower().endswith("_previewuser"):
+        raise _Unusable("it is a Blackboard preview user")
+    address = EMAIL.search(email.lower())
+    if not login and not address:
+        raise _Unusable(f"{next(filter(None, [email, name, *row.cells]))[:80]!r} has no login or email")
+    return person(login or email, name, address[0].strip("'") if address else "", keep_domain=keep_domain)
+
+
+def _enter(new: Person, place: str, people: dict[str, tuple[Person, str]]) -> None:
+    if new.login not in people:
+        people[new.login] = new, place
+        if len(people) > MOST_STUDENTS:
+            raise ClassroomError(f"The roster has more than {MOST_STUDENTS:,} students.")
+        return
+    old, old_place = people[new.login]
+    if old.email and new.email and old.email != new.email:
+        raise ClassroomError(
+            f"{old.email} ({old_place}) and {new.email} ({place}) would both log in as {new.login}. Use whole emails "
+            "as logins with --keep-domain, or choose another column with --column."
+        )
+    if old.name and new.name and old.name.casefold() != new.name.casefold():
+        raise ClassroomError(
+            f"{old.name} ({old_place}) and {new.name} ({place}) would both log in as {new.login}. Correct the roster, "
+            "or choose another column with --column."
+        )
+    raise _Unusable(f"{new.login} is already in {old_place}")

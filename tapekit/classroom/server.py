@@ -1,0 +1,34 @@
+"""A student's JupyterLab, on one machine and on Kubernetes alike."""
+
+import os
+import runpy
+
+from tapekit.course.handout import TOUR
+from tapekit.launch import lab
+
+LESSONS = "lessons"
+"""The folder in each home."""
+FIRST_PAGE = f"/lab/tree/{LESSONS}/{TOUR}"
+_THREADS = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+
+def environment(threads: int) -> dict[str, str]:
+    """Left alone, every kernel takes a thread for each core, and the first takes all of a GPU's memory."""
+    return dict.fromkeys(_THREADS, str(threads)) | {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "LANG": "C.UTF-8"}
+
+
+def arguments(idle_minutes: int) -> list[str]:
+    return [
+        # Other accounts can connect to a TCP port on loopback, and would see every output.
+        "--KernelManager.transport=ipc",
+        f"--MappingKernelManager.cull_idle_timeout={60 * idle_minutes}",
+        "--MappingKernelManager.cull_interval=60",
+        "--MappingKernelManager.cull_connected=True",
+        f"--ServerApp.shutdown_no_activity_timeout={60 * idle_minutes}",
+        "--LabApp.extension_manager=readonly",
+    ]
+
+
+if __name__ == "__main__":
+    os.environ.update(lab.environment())
+    runpy.run_module("jupyterhub.singleuser", run_name="__main__")

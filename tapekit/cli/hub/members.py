@@ -1,0 +1,58 @@
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tapekit.cli.errors import WrongCall
+from tapekit.cli.hub import options
+
+if TYPE_CHECKING:
+    from tapekit.classroom.folder import Folder
+
+_logins = click.argument("logins", nargs=-1, required=True, metavar="LOGIN...")
+
+
+@click.command()
+@options.class_folder
+@click.argument("logins", nargs=-1, metavar="[LOGIN]...")
+@click.option("--roster", type=options.FILE, help="Add everyone in this file.")
+@options.reading_rosters
+@click.option("--instructor", is_flag=True, help="Make the named logins admins.")
+def add(
+    folder: "Folder",
+    logins: tuple[str, ...],
+    roster: Path | None,
+    column: str | None,
+    keep_domain: bool,
+    instructor: bool,
+) -> None:
+    """Add students, by login or email. A removed one gets their work back."""
+    from tapekit.classroom import term
+
+    if not logins and not roster:
+        raise WrongCall("Name the students to add, or give --roster FILE.")
+    if instructor and roster:
+        raise WrongCall("Name instructors one by one: --instructor with --roster would make a whole class admins.")
+    people = options.typed(logins, keep_domain) + options.on_roster(roster, column, keep_domain)
+    sys.exit(int(not term.add(folder, people, options.tell, instructor=instructor)))
+
+
+@click.command()
+@options.class_folder
+@_logins
+def remove(folder: "Folder", logins: tuple[str, ...]) -> None:
+    """End students' access at once, and keep their work."""
+    from tapekit.classroom import term
+
+    term.remove(folder, list(logins), options.tell)
+
+
+@click.command("reset-password")
+@options.class_folder
+@_logins
+def reset_password(folder: "Folder", logins: tuple[str, ...]) -> None:
+    """Make new passwords, and log their owners out everywhere."""
+    from tapekit.classroom import term
+
+    term.reset_passwords(folder, list(logins), options.tell)

@@ -1,0 +1,60 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from tapekit.cli.hub import options
+
+if TYPE_CHECKING:
+    from tapekit.classroom.folder import Folder
+
+
+@click.command()
+@options.class_folder
+def start(folder: "Folder") -> None:
+    """Run the class's hub until Ctrl-C.
+
+    Students' servers and kernels outlive the hub, so restarting it loses nothing. `tapekit hub stop` ends them too.
+    """
+    from tapekit.classroom import control
+
+    control.start(folder)
+
+
+@click.command()
+@options.class_folder
+def stop(folder: "Folder") -> None:
+    """Stop the hub and every student's server."""
+    from tapekit.classroom import control
+
+    with folder.editing() as record:
+        control.stop(folder, record)
+    click.echo("The class is stopped.")
+
+
+@click.command()
+@options.class_folder
+def status(folder: "Folder") -> None:
+    """Say whether the hub runs, and who is in the class."""
+    from tapekit.classroom import control
+
+    record = folder.load()
+    click.echo(f"Running at {record.settings.address}" if control.is_running(folder) else "Not running.")
+    width = max(map(len, record.members), default=0)
+    for login, member in sorted(record.members.items()):
+        role = "removed" if not member.active else "instructor" if member.instructor else "student"
+        options.tell(f"{login:{width}}  {role:10}  {member.account:32}  {member.name}".rstrip())
+
+
+@click.command()
+@options.class_folder
+@click.option("--yes", is_flag=True, help="Do not ask.")
+def down(folder: "Folder", yes: bool) -> None:
+    """End the class: delete its accounts, and keep the work."""
+    from tapekit.classroom import programs, setup, term
+
+    record = folder.load()
+    if record.members and not yes:
+        click.confirm(f"Stop the class and delete its {len(record.members)} accounts? Their homes are kept", abort=True)
+    click.echo(f"The class is down. The homes are in {term.take_down(folder)}.")
+    if programs.systemd_is_running():
+        click.echo(f"If you enabled its unit, run: systemctl disable {setup.unit_name(record)}")

@@ -1,0 +1,296 @@
+"""One real class, from `init` to `down`. The tests follow a term, so they run in this order and on one hub."""
+
+import csv
+import json
+import os
+import pwd
+import re
+import zipfile
+from pathlib import Path
+
+import nbformat
+import psutil
+import pytest
+from browser.driving import Tab, find_chromium
+from playwright.sync_api import expect, sync_playwright
+
+from classroom.hubs import PATIENCE, Visitor, new_class, until
+from classroom.provider import provider
+from tapekit import assets
+from tapekit.classroom import accounts
+from tapekit.classroom.throttle import FREE_TRIES
+from tapekit.course import progress
+from tapekit.course.units.constant_losses import lesson
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.xdist_group("hub"),
+    pytest.mark.skipif(os.name == "nt" or os.geteuid() != 0, reason="making Unix accounts needs root"),
+]
+
+ONE, TWO, LATE = "student01", "student.02", "o'student+03"
+ROSTER = f"Name,Email\n<b>Student</b> 01,{ONE}@example.edu\n=Student 02,{TWO}@example.edu\n"
+NOTEBOOK = f"{lesson.id}.ipynb"
+EXERCISE = lesson.exercises["value-loss"]
+COLUMN = f"{lesson.id}/{EXERCISE.id}"
+
+
+@pytest.fixture(scope="module")
+def course():
+    with new_class(ROSTER) as running:
+        running.start()
+        yield running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if (program := find_chromium()) is None:
+        pytest.skip("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+def logged_in(course, login):
+    visitor = Visitor(course.address)
+    assert visitor.log_in(login, course.password(login)).status_code == 302
+    return visitor
+
+
+def reported(course, *options):
+    course.command("report", *options)
+    rows = csv.DictReader((course.folder.path / "report.csv").read_text("utf-8-sig").splitlines())
+    return {row["login"]: row for row in rows}
+
+
+def owned(course, login):
+    return accounts.processes(course.account(login).pw_uid)
+
+
+class Student(Tab):
+    def __init__(self, browser, course, login):
+        super().__init__(browser, course.address)
+        self.context.set_default_timeout(PATIENCE * 1000)
+        self.page.goto(f"{course.address}/hub/user-redirect/lab/tree/lessons/{NOTEBOOK}")
+        self.page.get_by_label("Username").fill(login)
+        self.page.get_by_label("Password").fill(course.password(login))
+        self.page.get_by_label("Password").press("Enter")
+        self.sources = [cell.source for cell in nbformat.read(assets.folder("lessons") / NOTEBOOK, 4).cells]
+
+    def run(self, text, replacement=None):
+        """Runs the first cell whose code has `text`, with keys and mouse alone."""
+        index = next(index for index, source in enumerate(self.sources) if text in source)
+        self.page.locator(".jp-Notebook-ExecutionIndicator[data-status='idle']").wait_for()
+        cell = self.page.locator(f".jp-Notebook .jp-Cell[data-windowed-list-index='{index}']")
+        cell.scroll_into_view_if_needed()
+        editor = cell.locator(".jp-InputArea .cm-content").first
+        prompt = cell.locator(".jp-InputPrompt")
+
+        def has_started():
+            # While the notebook is still being laid out, a click can land on another cell.
+            editor.click()
+            self.page.wait_for_timeout(300)
+            if not cell.evaluate("cell => cell.matches('.jp-mod-active') && cell.contains(document.activeElement)"):
+                return False
+            if replacement:
+                self.page.keyboard.press("Control+a")
+                self.page.keyboard.insert_text(replacement)
+            self.page.keyboard.press("Control+Enter")
+            self.page.wait_for_timeout(500)
+            return re.search(r"[*\d]", prompt.text_content())
+
+        until(has_started, pause=0)
+        return cell.locator(".jp-OutputArea").first
+
+    def wait_until_file(self, path, text):
+        def has_text():
+            # The page's requests pass through this process, and stand still while it sleeps.
+            self.page.wait_for_timeout(200)
+            return path.exists() and text in path.read_text()
+
+        until(has_text, pause=0)
+
+
+def test_two_students_work_through_a_lesson_and_the_report_shows_it(course, browser):
+    students = [Student(browser, course, login) for login in (ONE, TWO)]
+    for student in students:
+        student.run("%load_ext tapekit")
+    wait = {"timeout": PATIENCE * 1000}
+    check = f'lesson.check("{EXERCISE.id}", critic_gradients)'
+    for student in students:
+        student.run("critic = keras")
+        playground = student.run("%%tape\n")
+        expect(playground).to_contain_text("persistent", **wait)
+        playground.get_by_role("checkbox", name="persistent", exact=True).check()
+        expect(playground.locator(".tapekit-diff")).to_contain_text("persistent=True", **wait)
+        expect(playground.locator(".tk-explorer svg:has(text)").first).to_contain_text("persistent", **wait)
+        student.run(check, f"{EXERCISE.solution}\n\n{check}  # tapekit-saved")
+    for login, student in zip((ONE, TWO), students, strict=True):
+        student.wait_until_file(course.lessons(login) / progress.FILE, '"right"')
+        student.page.keyboard.press("Control+s")
+        student.wait_until_file(course.lessons(login) / NOTEBOOK, "tapekit-saved")
+        assert student.take_complaints() == []
+        student.close()
+    rows = reported(course)
+    assert [(row[COLUMN], row["right"], row["source"]) for row in rows.values()] == [
+        ("right", "1", "self-reported")
+    ] * 2
+    page = browser.new_page()
+    page.goto((course.folder.path / "report.html").as_uri())
+    expect(page.get_by_role("row", name=f"{ONE} <b>Student</b> 01")).to_contain_text("✓")
+
+
+def test_kernels_have_limits_and_no_open_ports(course):
+    [kernel] = [process for process in owned(course, ONE) if "tapekit.launch.kernel" in process.cmdline()]
+    assert kernel.environ()["TF_NUM_INTRAOP_THREADS"] == "1"
+    assert kernel.environ()["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"
+    assert json.loads(Path(kernel.cmdline()[-1]).read_text())["transport"] == "ipc"
+    everything = [*psutil.Process(course.process.pid).children(recursive=True), *owned(course, ONE)]
+    listening = [each for process in everything for each in process.net_connections() if each.status == "LISTEN"]
+    assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
+
+
+def test_a_student_cannot_reach_another_or_the_hubs_secrets(course):
+    [kernel] = [process for process in owned(course, TWO) if "tapekit.launch.kernel" in process.cmdline()]
+    secrets = [course.folder.hub / name for name in ("class.json", "api-token", "cookie-secret", "jupyterhub.sqlite")]
+    theirs = [course.lessons(TWO) / NOTEBOOK, kernel.cmdline()[-1]]
+    for path in (*secrets, *theirs, course.folder.path / "passwords-1.csv", course.folder.path / "report.csv"):
+        assert "Permission denied" in course.run_as(ONE, "/bin/cat", path).stderr, path
+    assert course.run_as(ONE, "/bin/cat", course.lessons(ONE) / NOTEBOOK).returncode == 0
+    assert course.run_as(ONE, "/usr/bin/find", course.folder.environment, "-writable").stdout == ""
+
+    student, instructor = logged_in(course, ONE), logged_in(course, "instructor")
+    assert student.get(f"/user/{ONE}/files/lessons/{NOTEBOOK}").status_code == 200
+    assert student.get(f"/user/{TWO}/files/lessons/{NOTEBOOK}").status_code in (403, 404)
+    assert (student.get("/hub/admin").status_code, instructor.get("/hub/admin").status_code) == (403, 200)
+
+
+def test_wrong_passwords_and_strangers_are_refused_and_guessing_is_slowed(course):
+    visitor = Visitor(course.address)
+    assert visitor.log_in(ONE, course.password(TWO)).status_code == 403
+    assert visitor.log_in("student99", course.password(ONE)).status_code == 403
+    assert [visitor.log_in("instructor", "guess").status_code for _ in range(FREE_TRIES)] == [403] * FREE_TRIES
+    assert visitor.log_in("instructor", course.password("instructor")).status_code == 429
+    assert not visitor.is_logged_in()
+    assert visitor.log_in(f"{ONE.upper()}@example.edu", course.password(ONE)).status_code == 302
+
+
+def test_a_restart_of_the_hub_keeps_logins_and_kernels(course):
+    visitor = logged_in(course, ONE)
+    server = visitor.open_lab(ONE)
+    [kernel] = visitor.get(f"{server}/api/kernels").json()
+    assert "already running" in course.command("start", status=2)
+    course.interrupt()
+    course.start()
+    assert visitor.is_logged_in()
+    assert [each["id"] for each in visitor.get(f"{server}/api/kernels").json()] == [kernel["id"]]
+
+
+def test_a_recheck_believes_only_the_saved_notebook_and_runs_it_as_its_owner(course):
+    path = course.lessons(ONE) / NOTEBOOK
+    notebook = nbformat.read(path, 4)
+    # The other cells add only time.
+    notebook.cells = [cell for cell in notebook.cells if "%load_ext" in cell.source or EXERCISE.id in cell.source]
+    notebook.cells.append(nbformat.v4.new_code_cell("import os; open('who', 'w').write(str(os.geteuid()))"))
+    nbformat.write(notebook, path)
+    course.run_as(TWO, "/bin/cp", course.folder.handout / NOTEBOOK, "lessons/")
+    rows = reported(course, "--recheck")
+    assert (rows[ONE][COLUMN], rows[TWO][COLUMN]) == ("right", "not-attempted"), rows
+    assert "does not pass in the saved notebook" in rows[TWO]["problems"]
+    assert (course.lessons(ONE) / "who").read_text() == str(course.account(ONE).pw_uid)
+
+
+def test_links_expose_nothing_to_the_report_or_the_collection(course):
+    course.run_as(TWO, "/bin/ln", "-sf", course.lessons(ONE) / progress.FILE, "lessons/")
+    course.run_as(TWO, "/bin/ln", "-s", course.folder.file, "lessons/notes.txt")
+    rows = reported(course)
+    assert (rows[ONE]["right"], rows[TWO]["right"]) == ("1", "0")
+    assert "is a link" in rows[TWO]["problems"]
+    course.command("collect", "--out", course.place / "work")
+    with (
+        zipfile.ZipFile(course.place / f"work/{ONE}.zip") as one,
+        zipfile.ZipFile(course.place / f"work/{TWO}.zip") as two,
+    ):
+        assert one.read(f"lessons/{NOTEBOOK}") == (course.lessons(ONE) / NOTEBOOK).read_bytes()
+        assert "lessons/notes.txt" not in two.namelist()
+        assert b"lessons/notes.txt: a link" in two.read("LEFT-OUT.txt")
+
+
+def test_an_update_keeps_the_students_edit_and_delivers_the_instructors(course, tmp_path):
+    notebook = nbformat.read(assets.folder("lessons") / NOTEBOOK, 4)
+    notebook.cells.append(nbformat.v4.new_markdown_cell("Added in week two."))
+    nbformat.write(notebook, tmp_path / NOTEBOOK)
+    edited = (course.lessons(ONE) / NOTEBOOK).read_bytes()
+    assert f"{ONE} has edited {NOTEBOOK}" in course.command("update", "--lessons", tmp_path)
+    assert (course.lessons(ONE) / NOTEBOOK).read_bytes() == edited
+    for login, name in ((ONE, f"{lesson.id}.new.ipynb"), (TWO, NOTEBOOK)):
+        assert "Added in week two." in (course.lessons(login) / name).read_text()
+        assert (course.lessons(login) / name).stat().st_uid == course.account(login).pw_uid
+
+
+def test_removal_ends_access_at_once_and_keeps_the_work(course):
+    visitor = logged_in(course, ONE)
+    server = visitor.open_lab(ONE)
+    course.command("remove", ONE)
+    assert owned(course, ONE) == []
+    assert not visitor.is_logged_in()
+    assert "/hub/login" in visitor.get(f"{server}/lab").url
+    assert Visitor(course.address).log_in(ONE, course.password(ONE)).status_code == 403
+    assert (course.lessons(ONE) / "who").exists()
+
+
+def test_init_again_changes_nothing_and_lets_no_removed_student_back(course):
+    before = course.folder.file.read_bytes()
+    assert f"removed, until `tapekit hub add`: {ONE}" in course.command("init", "--roster", course.place / "roster.csv")
+    assert course.folder.file.read_bytes() == before
+    assert len(list(course.folder.path.glob("passwords-*.html"))) == 1
+
+
+def test_added_students_get_in_without_a_restart(course):
+    old = course.password(ONE)
+    course.command("add", ONE, f"{LATE}@example.edu")
+    assert course.password(ONE) != old
+    assert logged_in(course, ONE).is_logged_in()
+    assert (course.lessons(ONE) / "who").exists()
+    late = logged_in(course, LATE)
+    assert late.get(f"{late.open_lab(LATE)}/api/contents/lessons/{NOTEBOOK}").json()["type"] == "notebook"
+
+
+def test_a_reset_ends_the_old_password_and_its_sessions(course):
+    visitor, old = logged_in(course, TWO), course.password(TWO)
+    course.command("reset-password", TWO)
+    assert owned(course, TWO) == []
+    assert not visitor.is_logged_in()
+    assert Visitor(course.address).log_in(TWO, old).status_code == 403
+    starting = logged_in(course, TWO)
+    assert "spawn-pending" in starting.get("/hub/spawn").url
+    course.command("reset-password", TWO)
+    assert not starting.is_logged_in()
+
+
+def test_oauth_lets_in_the_roster_only_and_a_stopped_hub_forgets_the_removed(course, tmp_path):
+    removed, kept = logged_in(course, ONE), logged_in(course, TWO)
+    course.command("stop")
+    assert owned(course, LATE) == []
+    course.command("remove", ONE)
+    with provider() as school:
+        (tmp_path / "sign-in.toml").write_text(school.settings)
+        course.command("init", "--sign-in", tmp_path / "sign-in.toml")
+        course.start()
+        assert (removed.is_logged_in(), kept.is_logged_in()) == (False, True)
+        got_in = {}
+        for school.email in (f"{TWO.upper()}@example.edu", f"{TWO}@example.org", f"{ONE}@example.edu"):
+            visitor = Visitor(course.address)
+            visitor.get("/hub/oauth_login?next=/hub/home")
+            got_in[school.email] = visitor.is_logged_in()
+    assert list(got_in.values()) == [True, False, False], got_in
+
+
+def test_down_removes_the_accounts_and_keeps_the_homes(course):
+    entries = [course.account(login) for login in course.folder.load().members]
+    course.command("down", "--yes")
+    course.process.wait(PATIENCE)
+    assert not {entry.pw_name for entry in entries} & {entry.pw_name for entry in pwd.getpwall()}
+    assert [process for entry in entries for process in accounts.processes(entry.pw_uid)] == []
+    [archive] = course.folder.path.glob("homes-*")
+    assert archive.stat().st_mode & 0o077 == 0
+    assert len(list(archive.glob("*/lessons/who"))) == 1
