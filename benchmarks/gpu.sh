@@ -7,4 +7,4 @@ python=${PYTHON:-.venv/bin/python}
 "$python" -c 'import tensorflow as tf; assert tf.config.list_physical_devices("GPU"), "TensorFlow sees no GPU"'
 "$python" -m pytest --quiet --ignore tests/browser -m gpu
 "$python" -m pytest --quiet -m "not slow" tests/capture tests/diagnose
-"$python" benchmarks/overhead.py --turns 7 resnet50
+"$python" benchmarks/overhead.py --only tapekit --turns 7 resnet50

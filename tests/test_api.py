@@ -79,3 +79,11 @@ def test_findings_can_be_read_while_recording():
 def test_importing_tapekit_imports_nothing_heavy():
     code = "import sys, tapekit; tapekit.load; print(sorted({'tensorflow', 'keras', 'matplotlib'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+def test_without_graphviz_the_text_works_and_the_picture_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    recording, _ = record(BROKEN)
+    assert "left-tensorflow" in recording.explain()
+    with pytest.raises(RuntimeError, match=r"apt install libglib2\.0-0"):
+        recording.to_svg()

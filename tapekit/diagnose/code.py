@@ -62,7 +62,9 @@ class Code:
         """The call as the user wrote it; None if a library made it."""
         node, method = self.node(call.site), call.method.removeprefix("tf.")
         calls = (part for part in ast.walk(node) if isinstance(part, ast.Call)) if node else ()
-        return next((part for part in calls if getattr(part.func, "attr", None) == method), None)
+        found = [part for part in calls if getattr(part.func, "attr", None) == method]
+        # With only the line known, two calls on it cannot be told apart.
+        return found[0] if found and (found[0] is node or len(found) == 1) else None
 
     def argument(self, call: Call, role: str) -> ast.expr | None:
         """`role` is `target` or `source`; what is given to `watch` counts as its source."""

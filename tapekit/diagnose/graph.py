@@ -103,7 +103,7 @@ class Graph:
         place = op.outputs.index(key)
         if place < len(op.body) and (inner := op.body[place]) is not None:
             yield Edge(inner, key, op, None, "custom" if op.type == "CustomGradient" else None)
-            if op.type == "EagerPyFunc" and self.trace.values[inner].kind == "imported" and not self.into(inner):
+            if op.type == "EagerPyFunc" and self._is_unexplained_data(inner):
                 # The body returned plain data, and is a library's function whose text cannot be followed.
                 yield from (Edge(start, key, op, position, "trip") for position, start in enumerate(op.inputs))
             if op.type != "CustomGradient":
@@ -112,6 +112,12 @@ class Graph:
             overwritten = op.type == "AssignVariableOp" and position == 0
             if not overwritten and (op.type != "IdentityN" or position == place):
                 yield Edge(start, key, op, position, self._barrier(op, start, key))
+
+    def _is_unexplained_data(self, key: int) -> bool:
+        # On an accelerator the data is first copied to the device.
+        while (op := self.trace.ops.get(self.trace.values[key].op or 0)) and op.type in ("Identity", "Copy"):
+            key = op.inputs[0]
+        return self.trace.values[key].kind == "imported" and not self.into(key)
 
     def _barrier(self, op: Op, start: int, end: int) -> Barrier | None:
         given, made = self.trace.values[start], self.trace.values[end]

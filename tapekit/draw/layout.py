@@ -4,9 +4,7 @@ import threading
 from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
-
-import pygraphviz
+from typing import Any, NamedTuple
 
 from tapekit.draw import sizes
 from tapekit.draw.scene import Node, Scene
@@ -16,6 +14,18 @@ Point = tuple[float, float]
 # Graphviz keeps its state in globals, and widget messages may arrive on another thread.
 _ONE_AT_A_TIME = threading.Lock()
 _CURVE_POINTS = 10
+
+
+def read_dot(text: str) -> Any:
+    """A pygraphviz graph. It is imported only here, so that findings as text work where Graphviz cannot load."""
+    try:
+        import pygraphviz
+    except ImportError as error:
+        raise RuntimeError(
+            f"Graphviz cannot load ({error}). Its Linux build needs four libraries that a bare server or container may "
+            "lack. On Debian and Ubuntu: apt install libglib2.0-0 libx11-6 libxext6 libxrender1"
+        ) from error
+    return pygraphviz.AGraph(string=text)
 
 
 class Box(NamedTuple):
@@ -87,7 +97,7 @@ def lay_out(scene: Scene) -> Layout:
     if not scene.things():
         return Layout(0, 0)
     with _ONE_AT_A_TIME:
-        graph = pygraphviz.AGraph(string=_skeleton(scene))
+        graph = read_dot(_skeleton(scene))
         try:
             graph.layout("dot")
             return _read(graph, scene)
@@ -95,7 +105,7 @@ def lay_out(scene: Scene) -> Layout:
             graph.close()
 
 
-def _read(graph: pygraphviz.AGraph, scene: Scene) -> Layout:
+def _read(graph: Any, scene: Scene) -> Layout:
     start, floor, end, ceiling = map(float, graph.graph_attr["bb"].split(","))
     layout = Layout(end - start, ceiling - floor)
 
@@ -113,7 +123,7 @@ def _read(graph: pygraphviz.AGraph, scene: Scene) -> Layout:
     for node in graph.nodes():
         (x, y), across, down = point(node.attr["pos"]), float(node.attr["width"]) * 36, float(node.attr["height"]) * 36
         layout.boxes[str(node)] = Box(x - across, y - down, x + across, y + down)
-    clusters: dict[str | None, pygraphviz.AGraph] = {None: graph}
+    clusters: dict[str | None, Any] = {None: graph}
     for key, frame in scene.frames.items():
         clusters[key] = clusters[frame.parent].get_subgraph(f"cluster_{key}")
         left, bottom, right, top = map(float, clusters[key].graph_attr["bb"].split(","))

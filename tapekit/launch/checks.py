@@ -46,10 +46,10 @@ def _hooks() -> str:
 
 
 def _layout() -> str:
-    import pygraphviz
+    from tapekit.draw.layout import read_dot
 
     # Without labels, as in tapekit's own layouts, Graphviz loads no fonts.
-    graph = pygraphviz.AGraph(string='digraph { node [label=""]; source -> target }')
+    graph = read_dot('digraph { node [label=""]; source -> target }')
     graph.layout("dot")
     if not graph.get_node("target").attr["pos"]:
         raise RuntimeError("Graphviz placed no node. Reinstall pygraphviz.")

@@ -1,5 +1,6 @@
 """`%tape on`: records every cell, and speaks only when a gradient fails."""
 
+import sys
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -7,6 +8,7 @@ from IPython.display import display
 
 from tapekit.capture import Recorder
 from tapekit.diagnose import diagnose
+from tapekit.draw.text import explain
 from tapekit.ui.view import TapeView
 
 
@@ -30,4 +32,7 @@ class AlwaysOn:
             return
         diagnosis = diagnose(trace)
         if any(finding.severity == "fault" for finding in diagnosis.findings):
-            display(TapeView(diagnosis))  # type: ignore[no-untyped-call]
+            try:
+                display(TapeView(diagnosis))  # type: ignore[no-untyped-call]
+            except Exception as error:
+                print(f"{explain(diagnosis)}\n\nThere is no picture: {error}", file=sys.stderr)

@@ -408,6 +408,15 @@ BROKEN = {
         rollout(tf.range(3))
         """,
     ),
+    "an action computed from a variable that keeps its name": (
+        "not-watched",
+        """
+        action = w * 2.0
+        with tf.GradientTape() as tape:
+            worth = tf.reduce_sum(action**2)  # <-
+        tape.gradient(worth, action)
+        """,
+    ),
     "a saturated sigmoid": (
         "zero-gradient",
         """

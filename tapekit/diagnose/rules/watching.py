@@ -122,8 +122,11 @@ def explain_replaced(case: Case, source: int, subject: str, *, if_used: bool = F
     variable = _variable_behind(case, value) if value.variable is None else None
     if variable is None or (if_used and variable.id not in case.used):
         return None
-    name = case.names.given(value.id)
-    update = name is not None and name == case.names.given(variable.id)
+    name, variables_name = case.names.source(case.call, source), case.names.given(variable.id)
+    update = variables_name in (name, case.names.given(source)) and variables_name is not None
+    # A variable that keeps a name of its own has not been replaced: the tensor is simply a value made from it.
+    if not (if_used or update or variables_name is None or (variable.scope and variable.scope == value.scope)):
+        return None
     return Explanation(
         "variable-replaced",
         value.site,
