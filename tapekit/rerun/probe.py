@@ -81,7 +81,7 @@ def observe(
 
 class _Instrument(ast.NodeTransformer):
     def visit(self, node: ast.AST) -> Any:
-        if isinstance(node, ast.pattern | ast.JoinedStr):
+        if isinstance(node, ast.pattern):
             return node
         self.generic_visit(node)
         if not isinstance(node, ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.BinOp | ast.UnaryOp):

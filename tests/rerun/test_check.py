@@ -105,3 +105,11 @@ def test_second_derivatives_and_output_gradients(notebook):
     found = check(program, program.first_run(keep=True)).rows
     assert [row.verdict for row in found] == ["agrees", "agrees"]
     assert [row.numeric for row in found] == pytest.approx([12, 120], rel=1e-3)
+
+
+def test_a_call_inside_an_f_string_is_checked(notebook):
+    program = notebook(
+        'x = tf.Variable(3.0)\nwith tf.GradientTape() as tape:\n    y = x * x\nprint(f"{tape.gradient(y, x):.2f}")', ""
+    )
+    [row] = check(program, program.first_run(keep=True)).rows
+    assert (row.verdict, row.tape) == ("agrees", 6)

@@ -1,6 +1,11 @@
 # tapekit student image, format 1. Build it with a clone of tapekit as the context.
 FROM python:3.11-slim-bookworm
 
+# The Graphviz inside pygraphviz links to these.
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends libglib2.0-0 libx11-6 libxext6 libxrender1 \
+ && rm -rf /var/lib/apt/lists/*
+
 WORKDIR /tmp/tapekit
 COPY pyproject.toml README.md LICENSE constraints.txt ./
 COPY tapekit tapekit
