@@ -1,7 +1,9 @@
 """Runs a notebook's cells in a fresh kernel, which is killed afterwards whatever it is doing."""
 
 import asyncio
+import os
 import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,12 +26,20 @@ class _Client(NotebookClient):
 
 async def run_cells(cells: Sequence[Cell], folder: Path, environment: Mapping[str, str], seconds: float) -> list[str]:
     """Sentences on what went wrong. A cell that raises does not stop those after it."""
+    with tempfile.TemporaryDirectory() as private:
+        # On a shared machine any account can read a kernel's output from its TCP port. Windows has no other choice.
+        sockets = {"transport": "ipc", "ip": os.path.join(private, "kernel")} if os.name == "posix" else {}
+        return await _run(AsyncKernelManager(kernel_name="python3", **sockets), cells, folder, environment, seconds)
+
+
+async def _run(
+    manager: AsyncKernelManager, cells: Sequence[Cell], folder: Path, environment: Mapping[str, str], seconds: float
+) -> list[str]:
     code = {
         number: new_code_cell(cell.text, metadata={"tags": sorted(set(cell.metadata.tags))})  # type: ignore[no-untyped-call]
         for number, cell in enumerate(cells, 1)
         if cell.cell_type == "code"
     }
-    manager = AsyncKernelManager(kernel_name="python3")
     client = _Client(new_notebook(cells=[*code.values()]), km=manager, record_timing=False)  # type: ignore[no-untyped-call]
     problems, place = [], "while the kernel started"
     try:

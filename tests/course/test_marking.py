@@ -108,3 +108,13 @@ def test_a_notebook_that_never_ends_is_stopped(tmp_path):
 def test_exit_status(tmp_path):
     write(tmp_path / "plain.ipynb", "x = 1")
     assert [check(tmp_path, *words).returncode for words in (["plain.ipynb"], ["."], [])] == [0, 2, 2]
+
+
+def test_a_checked_notebook_talks_over_sockets_that_only_its_owner_can_reach(tmp_path):
+    write(
+        tmp_path / "private.ipynb",
+        "import os, ipykernel\nconnection = ipykernel.get_connection_info(unpack=True)\n"
+        "assert connection['transport'] == 'ipc'\n"
+        "assert os.stat(os.path.dirname(connection['ip'])).st_mode & 0o077 == 0",
+    )
+    assert reports(check(tmp_path, "--json", "private.ipynb"))["private.ipynb"]["problems"] == []
