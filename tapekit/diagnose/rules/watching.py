@@ -116,6 +116,13 @@ def _variable_behind(case: Case, value: Value) -> Value | None:
     return None
 
 
+def _is_training_step(case: Case, source: int) -> bool:
+    """Made from a gradient, and under no tape. Under one it is an inner step of meta-learning, meant as a tensor."""
+    maker = case.maker(source)
+    made_from = (case.maker(key) for key in case.graph.upstream([source]))
+    return maker is not None and not maker.open and any(op and op.call for op in made_from)
+
+
 def explain_replaced(case: Case, source: int, subject: str, *, if_used: bool = False) -> Explanation | None:
     """With `if_used`, only where the target was computed from the variable itself."""
     value = case.trace.values[source]
@@ -123,7 +130,8 @@ def explain_replaced(case: Case, source: int, subject: str, *, if_used: bool = F
     if variable is None or (if_used and variable.id not in case.used):
         return None
     name, variables_name = case.names.source(case.call, source), case.names.given(variable.id)
-    update = variables_name in (name, case.names.given(source)) and variables_name is not None
+    same_name = (variables_name or "").rpartition(".")[2] in (name.rpartition(".")[2], case.names.given(source))
+    update = same_name or _is_training_step(case, source)
     # A variable that keeps a name of its own has not been replaced: the tensor is simply a value made from it.
     if not (if_used or update or variables_name is None or (variable.scope and variable.scope == value.scope)):
         return None
