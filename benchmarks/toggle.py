@@ -27,6 +27,7 @@ CLICK = """async (box) => {
     await new Promise(requestAnimationFrame);
     return performance.now() - start;
 }"""
+UNTIL_ERROR = "import contextlib as _c\nwith _c.suppress(Exception):\n    exec({code!r})"
 PLAIN = """import contextlib as _c, io as _i, time as _t
 _start = _t.perf_counter()
 with _c.suppress(Exception), _c.redirect_stdout(_i.StringIO()):
@@ -38,7 +39,11 @@ def measure(notebook: Notebook, path: Path) -> list[float]:
     """Every other click returns to the first run, which is shown without running; only the rest are counted."""
     beyond = []
     for cell in nbformat.read(path, 4).cells:
-        if cell.cell_type != "code" or "raises-exception" in cell.metadata.get("tags", ()):
+        if cell.cell_type != "code":
+            continue
+        if "raises-exception" in cell.metadata.get("tags", ()):
+            # Later cells may use what it defines before it raises.
+            notebook.run(UNTIL_ERROR.format(code=cell.source))
             continue
         area = notebook.run(cell.source)
         if not cell.source.startswith("%%tape"):

@@ -1,15 +1,16 @@
 """Reads the names that the program has given to its tensors, variables and tapes."""
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType, SimpleNamespace
-from typing import Any
+from typing import Any, Literal
 
 import tensorflow as tf
 
 from tapekit.capture.files import is_users_class
 from tapekit.capture.frames import locals_of
 from tapekit.capture.ledger import Ledger, tensor_in
-from tapekit.capture.owners import is_model
+from tapekit.capture.owners import is_model_type
 from tapekit.capture.tapes import Tapes
 
 _LONGEST_CONTAINER = 64
@@ -23,14 +24,28 @@ def _public(space: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
             yield name, thing
 
 
+@functools.lru_cache(maxsize=1024)
+def _role(kind: type) -> Literal["tape", "tensor", "sequence", "mapping", "object"] | None:
+    """By type rather than isinstance, which would wake lazy modules and proxies."""
+    is_open = bool(kind.__dictoffset__) and (is_model_type(kind) or kind is SimpleNamespace or is_users_class(kind))
+    if issubclass(kind, tf.GradientTape):
+        return "tape"
+    if issubclass(kind, tf.Tensor | tf.Variable | tf.IndexedSlices):
+        # A distributed variable has no one handle.
+        return None if issubclass(kind, tf.distribute.DistributedValues) else "tensor"
+    if issubclass(kind, list | tuple | dict):
+        return "mapping" if issubclass(kind, dict) else "sequence"
+    return "object" if is_open else None
+
+
 def _parts(name: str, thing: Any) -> Iterable[tuple[str, Any]]:
-    # By type rather than isinstance, which would wake lazy modules and proxies.
-    kind = type(thing)
-    if issubclass(kind, list | tuple) and len(thing) <= _LONGEST_CONTAINER:
+    kind: type = type(thing)
+    role = _role(kind)
+    if role == "sequence" and len(thing) <= _LONGEST_CONTAINER:
         return ((f"{name}[{index}]", part) for index, part in enumerate(thing))
-    if issubclass(kind, dict) and len(thing) <= _LONGEST_CONTAINER:
+    if role == "mapping" and len(thing) <= _LONGEST_CONTAINER:
         return ((f"{name}[{key!r}]", part) for key, part in thing.items() if type(key) in (str, int))
-    if kind.__dictoffset__ and (is_model(thing) or kind is SimpleNamespace or is_users_class(kind)):
+    if role == "object":
         return ((f"{name}.{key}", part) for key, part in _public(object.__getattribute__(thing, "__dict__")))
     return ()
 
@@ -40,11 +55,10 @@ def learn_names(frames: list[FrameType], ledger: Ledger, tapes: Tapes) -> None:
     spaces = [*map(locals_of, frames), *(frame.f_globals for frame in frames[:1])]
     plain = [*{(name, id(thing)): (name, thing) for space in spaces for name, thing in _public(space)}.values()]
     for name, thing in (*plain, *(part for binding in plain for part in _parts(*binding))):
-        if issubclass(type(thing), tf.GradientTape):
+        kind: type = type(thing)
+        role = _role(kind)
+        if role == "tape":
             tapes.name(thing, name)
-        elif issubclass(type(thing), tf.Tensor | tf.Variable | tf.IndexedSlices):
-            # A distributed variable has no one handle.
-            value = None if isinstance(thing, tf.distribute.DistributedValues) else ledger.find(tensor_in(thing))
-            if value is not None:
-                value = ledger.values.get(value.variable or value.id, value)
-                value.name = value.name or name
+        elif role == "tensor" and (value := ledger.find(tensor_in(thing))) is not None:
+            value = ledger.values.get(value.variable or value.id, value)
+            value.name = value.name or name

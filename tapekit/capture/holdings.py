@@ -1,5 +1,6 @@
 """Holds tensors, within a budget, until it is known whether their values will be needed."""
 
+import functools
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -24,46 +25,55 @@ def bytes_of(value: Value) -> int:
     return _ITEM_SIZES.get(value.dtype, 0) * (value.size or 0)
 
 
+@functools.lru_cache(maxsize=4096)
+def _weigh(dtype: str, shape: tuple[int, ...]) -> tuple[int, int] | None:
+    """Elements and bytes, or None for a type that has no numbers."""
+    size = math.prod(shape)
+    return (size, size * _ITEM_SIZES[dtype]) if dtype in _ITEM_SIZES else None
+
+
 class Holdings:
     def __init__(self, *, thumbnails: bool) -> None:
         self.overflowed = False
         self._thumbnails = thumbnails
-        self._held: dict[int, tuple[Value, Any, int]] = {}
+        # Three dicts by value, because a tuple for each tensor would keep the garbage collector busy.
+        self._tensors: dict[int, Any] = {}
+        self._values: dict[int, Value] = {}
+        self._weights: dict[int, tuple[int, int]] = {}
         self._bytes = 0
 
-    def hold(self, value: Value, tensor: Any) -> None:
-        item_size = _ITEM_SIZES.get(value.dtype)
-        if item_size is None or value.id in self._held:
+    def hold(self, value: Value, tensor: Any, shape: tuple[int, ...] | None = None) -> None:
+        key, weight = value.id, _weigh(value.dtype, tensor._shape_tuple() if shape is None else shape)
+        if weight is None or key in self._tensors:
             return
-        size = math.prod(tensor._shape_tuple())
-        if size > SMALL and self._bytes + size * item_size > MAX_BYTES:
+        if weight[0] > SMALL and self._bytes + weight[1] > MAX_BYTES:
             self.overflowed = True
             return
-        self._held[value.id] = value, tensor, size
-        self._bytes += size * item_size
+        self._tensors[key], self._values[key], self._weights[key] = tensor, value, weight
+        self._bytes += weight[1]
 
     def summarise(self, up_to: float | None = None) -> None:
         """Give a summary to each held value of at most `up_to` elements, or to all if thumbnails were asked for.
 
         Without `up_to` nothing has failed, and only the small values near either end of the step get one.
         """
-        held = [*self._held.values()]
+        held = [*self._tensors]
         if self._thumbnails:
             up_to = math.inf
         elif up_to is None:
             up_to, held = SMALL, held[:_ROUTINE] + held[_ROUTINE:][-_ROUTINE:]
-        for value, tensor, size in held:
-            if value.summary is None and size <= up_to:
-                value.summary = summarise(tensor, thumbnail=self._thumbnails)
+        for key in held:
+            if self._weights[key][0] <= up_to and (value := self._values[key]).summary is None:
+                value.summary = summarise(self._tensors[key], thumbnail=self._thumbnails)
 
     def elements_behind(self, bad: int, inputs: Iterable[int]) -> tuple[Number | None, ...]:
         """Each input's element at the first place where `bad` is not finite, if their shapes line up."""
-        if bad not in self._held:
+        if bad not in self._tensors:
             return ()
-        wrong = ~np.isfinite(to_array(self._held[bad][1]))
+        wrong = ~np.isfinite(to_array(self._tensors[bad]))
         found: list[Number | None] = []
         for key in inputs:
-            array = to_array(self._held[key][1]) if key in self._held else None
+            array = to_array(self._tensors[key]) if key in self._tensors else None
             if array is None or (array.size != 1 and array.shape != wrong.shape):
                 # Broadcasting hides which element did it, unless one is not finite itself.
                 suspects = [] if array is None else array[~np.isfinite(array)]
@@ -75,12 +85,18 @@ class Holdings:
     def make_room(self) -> None:
         """A step begins. Loading its data may have used the budget, so the oldest large tensors go."""
         self.overflowed = False
-        for key, (value, _, size) in [*self._held.items()] if self._bytes > MAX_BYTES // 4 else ():
+        for key, (size, _) in [*self._weights.items()] if self._bytes > MAX_BYTES // 4 else ():
             if size > SMALL and self._bytes > MAX_BYTES // 4:
-                del self._held[key]
-                self._bytes -= size * _ITEM_SIZES[value.dtype]
+                self._drop(key)
 
-    def release(self, before: float = math.inf) -> None:
-        """Let go of the tensors of values with an id below `before`."""
-        self._held = {key: entry for key, entry in self._held.items() if key >= before}
-        self._bytes = sum(size * _ITEM_SIZES[value.dtype] for value, _, size in self._held.values())
+    def release(self, before: int | None = None) -> None:
+        """Let go of all tensors, or of those of values with an id below `before`."""
+        if before is None:
+            self._tensors, self._values, self._weights, self._bytes = {}, {}, {}, 0
+        else:
+            for key in [key for key in self._tensors if key < before]:
+                self._drop(key)
+
+    def _drop(self, key: int) -> None:
+        del self._tensors[key], self._values[key]
+        self._bytes -= self._weights.pop(key)[1]

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from tapekit.capture.dispatch import Listener, after, around, disguise, hide_frame, notify, thread
@@ -126,16 +126,26 @@ _listening: dict[int, Listener] = {}
 _installed: list[tuple[Any, str, Function, Function]] = []
 
 
-def _install() -> None:
+@cache
+def _places() -> list[tuple[Any, str, Callable[[Function], Function]]]:
     probe()
-    for module, path, wrap in HOOKS:
-        holder, _, name = path.rpartition(".")
-        owner = private(module, holder)
+    paths = ((module, path.rpartition("."), wrap) for module, path, wrap in HOOKS)
+    return [(private(module, holder), name, wrap) for module, (holder, _, name), wrap in paths]
+
+
+@lru_cache(maxsize=2 * len(HOOKS))
+def _hook(wrap: Callable[[Function], Function], original: Function) -> Function:
+    """A hook holds no state, so one recording can use the last one's."""
+    return wrap(original)
+
+
+def _install() -> None:
+    for owner, name, wrap in _places():
         original = getattr(owner, name)
-        hook = wrap(original)
+        hook = _hook(wrap, original)
         _installed.append((owner, name, original, hook))
         setattr(owner, name, hook)
-    pywrap_tfe.TFE_Py_RegisterGradientFunction(_backward_step(backprop._gradient_function))
+    pywrap_tfe.TFE_Py_RegisterGradientFunction(_hook(_backward_step, backprop._gradient_function))
     execute.execute = execute.execute_with_callbacks
 
 

@@ -14,25 +14,29 @@ Kind = Literal["result", "variable", "imported", "earlier", "unseen"]
 _EagerTensor = ops.EagerTensor
 
 
-@functools.cache
-def _dtype_name(enum: int) -> str:
-    return str(tf.as_dtype(enum).name)
-
-
-@functools.cache
-def _device_name(full: str) -> str:
-    return full.rpartition("device:")[2]
+@functools.lru_cache(maxsize=4096)
+def _describe(enum: int, shape: tuple[int, ...], device: str) -> tuple[str, tuple[int, ...], str]:
+    """Like tensors share the result, shape included."""
+    return tf.as_dtype(enum).name, shape, device.rpartition("device:")[2]
 
 
 @functools.lru_cache(maxsize=1024)
-def _is_variable_type(kind: type) -> bool:
-    return issubclass(kind, tf.Variable) or hasattr(kind, "_should_act_as_resource_variable")
+def _maker_of_variables(kind: type) -> Literal["tensorflow", "keras"] | None:
+    if issubclass(kind, tf.Variable):
+        return "tensorflow"
+    return "keras" if hasattr(kind, "_should_act_as_resource_variable") else None
 
 
 def is_variable(thing: object) -> bool:
     """True of Keras variables too."""
     kind: type = type(thing)
-    return _is_variable_type(kind)
+    return _maker_of_variables(kind) is not None
+
+
+def backing_of(variable: Any) -> Any:
+    """The `tf.Variable` inside a Keras variable, which is None until it is built; any other is its own."""
+    kind: type = type(variable)
+    return variable._value if _maker_of_variables(kind) == "keras" else variable
 
 
 def tensor_in(thing: Any) -> Any:
@@ -89,9 +93,9 @@ class Ledger:
     ) -> Value:
         """A new value, which `tensor` stands for from now on."""
         if type(tensor) is _EagerTensor:
-            dtype, shape = _dtype_name(tensor._datatype_enum()), tensor._shape_tuple()
-            value = Value(self.next_id(), kind, dtype, shape, _device_name(tensor.device), op, site, scope)
-            self.holdings.hold(value, tensor)
+            dtype, shape, device = _describe(tensor._datatype_enum(), tensor._shape_tuple(), tensor.device)
+            value = Value(self.next_id(), kind, dtype, shape, device, op, site, scope)
+            self.holdings.hold(value, tensor, shape)
         else:
             value = self.add_symbolic(tensor, kind, op, site, scope)
         if value.dtype == "resource":
@@ -108,9 +112,9 @@ class Ledger:
 
     def variable(self, variable: Any) -> Value:
         """The latest version of a TensorFlow or Keras variable."""
+        backing = backing_of(variable)
         value = self.value_of(variable.handle)
         first = self.values.get(value.variable or value.id, value)
-        backing = variable if isinstance(variable, tf.Variable) else variable._value
         if first.dtype == "resource":
             shape = None if backing.shape.rank is None else tuple(backing.shape.as_list())
             for version in (first, value):

@@ -31,12 +31,20 @@ class _Kind(enum.IntEnum):
     """The user's function, as AutoGraph rewrote it."""
 
 
+_library_kinds: dict[int, _Kind] = {}
+_library_codes: list[CodeType] = []
+"""What earlier recordings learnt of installed code, of which there is only so much. See `Locator._kinds`."""
+
+
 def _kind_of(frame: FrameType) -> _Kind:
     filename = frame.f_code.co_filename
     if "__autograph_generated_file" in filename:
         return _Kind.CONVERTED
     if is_library(filename):
-        return _Kind.LAYER if frame.f_code.co_name == "__call__" and filename.endswith(_KERAS_LAYER) else _Kind.LIBRARY
+        is_layer = frame.f_code.co_name == "__call__" and filename.endswith(_KERAS_LAYER)
+        _library_codes.append(frame.f_code)
+        _library_kinds[id(frame.f_code)] = _Kind.LAYER if is_layer else _Kind.LIBRARY
+        return _library_kinds[id(frame.f_code)]
     # Code that a library generates, such as a dataclass's methods, has no text that a user could be shown.
     return _Kind.LIBRARY if filename == "<string>" and frame.f_globals.get("__name__") != "__main__" else _Kind.USER
 
@@ -52,7 +60,7 @@ class Locator:
         self.files = Files()
         self._ledger = ledger
         # Keyed by id because hashing a code object is slow; `_codes` keeps those ids from being reused.
-        self._kinds: dict[int, _Kind] = {}
+        self._kinds = _library_kinds.copy()
         self._codes: list[CodeType] = []
         self._sites: dict[tuple[int, int], Site | None] = {}
         self._depths: dict[tuple[int, int, str], tuple[int, ...]] = {}
@@ -60,12 +68,13 @@ class Locator:
         self._already_running = set(_stack(sys._getframe()))
         self._open: dict[FrameType, Place] = {}
         """The frames that were on the stack last time, outermost first, with the site outside each and its scope."""
+        self._innermost: FrameType | None = None
 
     def locate(self, op_type: str | None = None) -> Place:
         """Where the program stands. Given the op that is running, a stack that was walked before is skipped."""
-        if op_type is None or not self._open:
+        innermost = self._innermost
+        if op_type is None or innermost is None:
             return self._walk()[0]
-        innermost = next(reversed(self._open))
         key = id(innermost.f_code), innermost.f_lasti, op_type
         for depth in self._depths.get(key, ()):
             try:
@@ -75,7 +84,7 @@ class Locator:
             except ValueError:
                 continue
         place, depth = self._walk()
-        if self._open and next(reversed(self._open)) is innermost:
+        if self._innermost is innermost:
             self._depths[key] = (*self._depths.get(key, ())[-_DEPTHS_KEPT:], depth)
         return place
 
@@ -95,14 +104,16 @@ class Locator:
                 fresh.append(frame)
             frame = frame.f_back
             depth += 1
-        while known and next(reversed(known)) is not frame:
-            known.popitem()
+        if frame is not self._innermost:
+            while known and next(reversed(known)) is not frame:
+                known.popitem()
+        self._innermost = frame
         site, scope = (None, None) if frame is None else known[frame]
         if frame is not None:
             site = self._site(frame) or site
         for frame in reversed(fresh):
             scope = self._enter(frame, site, scope)
-            known[frame] = site, scope
+            known[frame], self._innermost = (site, scope), frame
             site = self._site(frame) or site
         return (site, scope), depth
 
@@ -123,6 +134,7 @@ class Locator:
     def forget_frames(self) -> None:
         """Frames keep their local variables alive."""
         self._open.clear()
+        self._innermost = None
 
     def _site(self, frame: FrameType) -> Site | None:
         key = id(frame.f_code), frame.f_lasti

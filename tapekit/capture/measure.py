@@ -1,6 +1,7 @@
 """Reduces tensors to a few numbers. Large ones on an accelerator are reduced there, since copying is slow."""
 
 import math
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ def summarise(tensor: Any, *, thumbnail: bool) -> Summary:
 
 
 def _peak(tensor: Any) -> Any:
-    """The largest magnitude, or NaN if there is one. On an accelerator it is a tensor that is read later."""
+    """The largest magnitude, or NaN if there is one."""
     if _stays_on_device(tensor):
         with context.eager_mode(), record.stop_recording(), tf.device(tensor.device):
             magnitudes = tf.abs(tensor)
@@ -82,11 +83,36 @@ def _peak(tensor: Any) -> Any:
     return np.maximum(array.max(), -array.min())
 
 
+def _tiny(gradient: Any) -> float:
+    return 100 * _ROUNDING.get(gradient.dtype.name, 2.0**-23)
+
+
+def _plainly_sound(gradients: list[Any]) -> set[int]:
+    """The places of those on an accelerator that one op each, and one wait for all, show to be finite and not tiny."""
+    by_device = defaultdict(list)
+    for place, gradient in enumerate(gradients):
+        if "CPU" not in gradient.backing_device and gradient.dtype == tf.float32:
+            by_device[gradient.device].append(place)
+    sound = set()
+    for device, places in by_device.items():
+        with context.eager_mode(), record.stop_recording(), tf.device(device):
+            half_squares = to_array(tf.stack([tf.raw_ops.L2Loss(t=gradients[place]) for place in places]))
+        for place, half in zip(places, half_squares.tolist(), strict=True):
+            # The largest square is at least their mean. Twice that bound leaves room for rounding.
+            if math.prod(gradients[place]._shape_tuple()) * _tiny(gradients[place]) ** 2 < half < math.inf:
+                sound.add(place)
+    return sound
+
+
 def statuses(gradients: list[Any]) -> list[Status]:
     """How each eager gradient came out. `tiny` only says that rounding is worth ruling out."""
-    peaks = [_peak(gradient) if math.prod(gradient._shape_tuple()) else 1.0 for gradient in gradients]
+    sound = _plainly_sound(gradients)
+    # On an accelerator a peak is a tensor, and all are launched before any is waited for.
+    peaks = [
+        _peak(gradient) if place not in sound and math.prod(gradient._shape_tuple()) else 1.0
+        for place, gradient in enumerate(gradients)
+    ]
     found: list[Status] = []
-    for gradient, peak in zip(gradients, map(float, peaks), strict=True):
-        tiny = 100 * _ROUNDING.get(gradient.dtype.name, 2.0**-23)
+    for tiny, peak in zip(map(_tiny, gradients), map(float, peaks), strict=True):
         found.append("nan" if not math.isfinite(peak) else "zero" if peak == 0 else "tiny" if peak < tiny else "ok")
     return found

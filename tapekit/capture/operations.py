@@ -1,6 +1,7 @@
 """Writes each op into the ledger, with the values that enter and leave TensorFlow around it."""
 
 import functools
+import operator
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
@@ -24,6 +25,8 @@ _READS: dict[str, Literal["numpy", "float", "bool", "int"]] = {
     "__index__": "int",
     "__bool__": "bool",
 }
+# These run for every input of every op, where a comprehension's frame would cost more than its work.
+_id_of, _tensor_id_of = operator.attrgetter("id"), operator.attrgetter("_id")
 
 
 @functools.cache
@@ -58,16 +61,20 @@ class Operations:
         self._tapes = tapes
         self._traced_writes: weakref.WeakKeyDictionary[Any, dict[int | None, Value]] = weakref.WeakKeyDictionary()
 
-    def place(self, op_type: str | None = None) -> Place:
-        return self.fixed_place or self._locator.locate(op_type)
+    def place(self) -> Place:
+        return self.fixed_place or self._locator.locate()
 
     def add(self, op_type: str, inputs: Sequence[Value], outputs: Sequence[Any], place: Place) -> Op:
         """Write an op whose `outputs` are tensors that it has just made."""
         ledger = self._ledger
         site, scope = place
         op_id = ledger.next_id()
-        made = tuple([ledger.add(tensor, "result", op_id, site, scope).id for tensor in outputs])
-        used = tuple([value.id for value in inputs])
+        made: tuple[int, ...]
+        if len(outputs) == 1:
+            made = (ledger.add(outputs[0], "result", op_id, site, scope).id,)
+        else:
+            made = tuple([ledger.add(tensor, "result", op_id, site, scope).id for tensor in outputs])
+        used = tuple(map(_id_of, inputs))
         op = Op(op_id, op_type, used, made, site, scope, self._tapes.open, (), self.call, self.forward)
         ledger.ops[op_id] = op
         return op
@@ -78,9 +85,8 @@ class Operations:
         if self.muted:
             return None
         name = op_type if isinstance(op_type, str) else op_type.decode()
-        place = self.place(name)
-        known = self._ledger.by_tensor
-        values = [known.get(tensor._id) for tensor in inputs]
+        place = self.fixed_place or self._locator.locate(name)
+        values = [*map(self._ledger.by_tensor.get, map(_tensor_id_of, inputs))]
         if not all(values):
             given = given_inputs(arguments) if arguments else inputs
             values = [
@@ -90,7 +96,7 @@ class Operations:
         found: list[Any] = values
         op = self._run(name, inputs, found, outputs, place)
         # On the slow path, the tapes are offered the op only after this callback.
-        if arguments:
+        if arguments and op.open:
             self._offer(op, found, attrs)
         return op
 
@@ -120,7 +126,7 @@ class Operations:
 
     def converted(self, tensor: Any, arguments: tuple[Any, ...]) -> None:
         if not self.muted and tensor is not arguments[0]:
-            self._ledger.add(tensor, "imported", None, *self.place("Const"))
+            self._ledger.add(tensor, "imported", None, *(self.fixed_place or self._locator.locate("Const")))
 
     def variable_accessed(self, _: None, arguments: tuple[Any, ...]) -> None:
         self._tapes.accessed(self._ledger.variable(arguments[0]))

@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from tapekit.capture.frames import locals_of
-from tapekit.capture.ledger import Ledger, is_variable
+from tapekit.capture.ledger import Ledger, backing_of, is_variable
 from tapekit.recording import Call
 from tapekit.source.module import parse
 
@@ -20,11 +20,11 @@ _PLAIN = frozenset({bool, int, float, str, type(None)})
 
 def is_model(thing: object) -> bool:
     kind: type = type(thing)
-    return _is_model_type(kind)
+    return is_model_type(kind)
 
 
 @functools.lru_cache(maxsize=1024)
-def _is_model_type(kind: type) -> bool:
+def is_model_type(kind: type) -> bool:
     keras = sys.modules.get("keras")
     return issubclass(kind, (tf.Module, keras.Layer) if keras else tf.Module)
 
@@ -65,10 +65,16 @@ def _variables(owner: Any) -> Iterator[Any]:
 def note_unlisted(call: Call, text: str, frame: FrameType, callers_self: Any, ledger: Ledger) -> None:
     """Fill in `overlooked` and `frozen`. `callers_self` is the model if Keras's own `train_step` made the call."""
     listed = {ledger.values[source].variable for source in call.sources}
+    tape = ledger.tapes.get(call.tape or 0)
+    if listed and tape is not None and tape.watch_accessed_variables and not tape.earlier:
+        # Searching a model is slow, and can find nothing when all that the tape read was asked for.
+        read = (ledger.values.get(event.value or 0) for event in tape.events if event.kind == "access")
+        if all(value is not None and value.variable in listed for value in read):
+            return
     overlooked, frozen = set(), set()
     for owner in filter(is_model, [*_owners(call, text, frame), callers_self]):
         for variable in _variables(owner):
-            backing = variable if isinstance(variable, tf.Variable) else variable._value
+            backing = backing_of(variable)
             value = None if backing is None else ledger.find(backing.handle)
             if value is not None and value.variable is not None and value.variable not in listed:
                 ledger.variable(variable)

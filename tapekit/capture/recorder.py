@@ -44,7 +44,7 @@ class Recorder:
         if self._draws is not None:
             thread.substitute = self._outer_substitute
         hooks.leave(watcher)
-        self._trace, self._watcher = self.trace(), None
+        self._trace, self._watcher = watcher.trace(last=True), None
         watcher.release()
 
     def __enter__(self) -> Self:

@@ -10,7 +10,7 @@ from collections.abc import Hashable
 
 from tapekit.capture.ledger import Ledger
 from tapekit.recording import Call, Trace
-from tapekit.recording.prune import prune
+from tapekit.recording.prune import prune, without_idle_scopes
 
 MAX_OPS = 200_000
 """Ops kept since the last kept call. Past it, the older half is dropped."""
@@ -32,6 +32,7 @@ class Retention:
         self._last_call = 0
         self._recent: deque[range] = deque()
         self._unwanted: list[range] = []
+        self._swept = False
 
     @property
     def round_is_repeat(self) -> bool:
@@ -78,7 +79,7 @@ class Retention:
         return True
 
     def bound(self) -> None:
-        """Call whenever the ledger grows."""
+        """Call as the ledger grows."""
         ledger = self._ledger
         if ledger.load <= self._room:
             return
@@ -101,22 +102,26 @@ class Retention:
         self._kept_until = self._whole_from = 0
         self._room = MAX_OPS
 
-    def kept(self) -> Trace:
+    def kept(self, *, copy: bool) -> Trace:
         """The ledger without its repeated rounds."""
         current = [range(self._start, self._ledger.next_id())] if self.round_is_repeat else []
-        return self._without([*self._unwanted, *self._recent, *current])
+        spans = [*self._unwanted, *self._recent, *current]
+        # Only a sweep or a fault of tapekit's own can leave ids that do not resolve.
+        if copy or spans or self._swept or self._ledger.limits:
+            return self._without(spans)
+        return without_idle_scopes(self._whole())
+
+    def _whole(self) -> Trace:
+        ledger = self._ledger
+        return Trace({}, ledger.values, ledger.ops, ledger.scopes, ledger.tapes, ledger.calls, [*ledger.exits.values()])
 
     def _without(self, spans: list[range]) -> Trace:
-        ledger = self._ledger
         bounds = [bound for span in spans for bound in (span.start, span.stop)]
-        whole = Trace(
-            {}, ledger.values, ledger.ops, ledger.scopes, ledger.tapes, ledger.calls, [*ledger.exits.values()]
-        )
-        return prune(whole, (lambda key: bisect.bisect(bounds, key) % 2 == 0) if bounds else None)
+        return prune(self._whole(), (lambda key: bisect.bisect(bounds, key) % 2 == 0) if bounds else None)
 
     def _sweep(self) -> None:
         ledger, trace = self._ledger, self._without(self._unwanted)
-        self._unwanted = []
+        self._unwanted, self._swept = [], True
         # Live tapes go on writing to the objects that the ledger has, so those stay.
         for key, tape in trace.tapes.items():
             ledger.tapes[key].events = tape.events

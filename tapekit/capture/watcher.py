@@ -20,6 +20,9 @@ from tapekit.capture.tapes import Tapes
 from tapekit.recording import INCOMPLETE, Call, Op, Trace
 from tapekit.recording.prune import files_named
 
+_BOUND_EVERY = 16
+"""Events between two looks at how much is stored."""
+
 
 class Watcher:
     def __init__(self, *, values: bool, draws: Draws | None, background: bool = False) -> None:
@@ -34,6 +37,7 @@ class Watcher:
         self._compiled = Compiled(ledger, locator, self._finished)
         self._composites = composites = Composites(ledger, tapes, operations, self._before_run, self._finished)
         self._evidence = Evidence(ledger, locator, tapes, composites, steps, values=values)
+        self._until_bound = 0
         self._unspent: set[int | None] = set()
         calls = Calls(ledger, locator, tapes, operations, steps, self._finished)
         self.handlers: dict[str, Callable[..., Any]] = {
@@ -70,13 +74,14 @@ class Watcher:
     def missed(self) -> None:
         self._ledger.limit("A tape ran on another thread, as under `tf.distribute.MirroredStrategy`, and was not seen.")
 
-    def trace(self) -> Trace:
+    def trace(self, *, last: bool = False) -> Trace:
+        """The `last` one may share the ledger's objects, since nothing more is written."""
         listeners, thread.listeners = thread.listeners, ()
         try:
             if not self._retention.round_is_repeat:
                 self._evidence.learn_names()
                 self._ledger.holdings.summarise()
-            trace = self._retention.kept()
+            trace = self._retention.kept(copy=not last)
         except Exception as error:
             self.failed(error)
             trace = Trace()
@@ -103,7 +108,7 @@ class Watcher:
 
     def _eager_op(self, op_type: Any, inputs: Any, attrs: Any, outputs: Any, arguments: Any) -> None:
         op = self._operations.eager_op(op_type, inputs, attrs, outputs, arguments)
-        if op_type in ("EagerPyFunc", b"EagerPyFunc") and op is not None:
+        if op is not None and op.type == "EagerPyFunc":
             self._composites.py_function(op)
         if self._draws is not None and arguments and is_random(op_type):
             self._draws.drew(op_type, inputs, attrs, outputs)
@@ -118,8 +123,10 @@ class Watcher:
         self._bound()
 
     def _bound(self) -> None:
+        self._until_bound -= 1
         # A call in progress refers to values that no kept op does yet.
-        if self._steps.call is None:
+        if self._until_bound <= 0 and self._steps.call is None:
+            self._until_bound = _BOUND_EVERY
             self._retention.bound()
 
     def _graph_op(self, operation: Any, _: tuple[Any, ...]) -> None:

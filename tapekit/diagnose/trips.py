@@ -59,7 +59,7 @@ class Trips:
         if value.site is None or node is None:
             return []
         if value.site not in self._leads:
-            self._leads[value.site] = list(self._follow(Expression(value.site.file, node)))
+            self._leads[value.site] = list(filter(self._is_promising, self._follow(Expression(value.site.file, node))))
         leads = self._leads[value.site]
         if not (leads or self._exits_by_numbers) or self._is_literal(value, node):
             return []
@@ -101,6 +101,15 @@ class Trips:
                 if following not in seen:
                     seen.add(following)
                     waiting.append(following)
+
+    def _is_promising(self, lead: _Lead) -> bool:
+        """Whether any tensor can stand behind it. One line in a loop may import thousands of values."""
+        origin = lead.origin
+        if origin.node in self._exits or origin.node in self._made:
+            return True
+        if not isinstance(origin.node, ast.Name | ast.Attribute):
+            return False
+        return self._code.flow.is_parameter(origin) or ast.unparse(origin.node) in self._named
 
     def _is_tensor(self, expression: Expression) -> bool:
         return expression.node in self._made

@@ -20,7 +20,7 @@ def files_named(trace: Trace) -> set[str]:
     """The files that its sites lie in. Others were only on the stack, and should not travel with it."""
     events = [event for tape in trace.tapes.values() for event in tape.events]
     groups = trace.values.values(), trace.ops.values(), trace.scopes.values(), trace.calls, trace.exits, events
-    return {holder.site.file for group in groups for holder in group if holder.site}
+    return {site.file for group in groups for holder in group if (site := holder.site)}
 
 
 def prune(trace: Trace, wanted: Callable[[int], bool] | None) -> Trace:
@@ -58,12 +58,16 @@ def prune(trace: Trace, wanted: Callable[[int], bool] | None) -> Trace:
         if value.op is not None and value.op not in ops:
             value = replace(value, op=None, kind="variable" if value.variable else "unseen")
         values[key] = value
+    return without_idle_scopes(Trace(trace.files, values, ops, trace.scopes, tapes, calls, exits, trace.limits))
 
-    scope_ids = {holder.scope for group in (ops, values, tapes) for holder in group.values()}
+
+def without_idle_scopes(trace: Trace) -> Trace:
+    """Leaves out the calls of functions in which nothing that is kept ran."""
+    groups = trace.ops.values(), trace.values.values(), trace.tapes.values(), trace.calls
     scopes = {}
-    for scope_id in scope_ids | {call.scope for call in calls}:
+    for scope_id in {holder.scope for group in groups for holder in group}:
         while scope_id is not None and scope_id not in scopes:
             scope = trace.scopes[scope_id]
-            scopes[scope_id] = replace(scope, inputs=tuple(key for key in scope.inputs if key in values))
+            scopes[scope_id] = replace(scope, inputs=tuple(key for key in scope.inputs if key in trace.values))
             scope_id = scope.parent
-    return Trace(trace.files, values, ops, dict(sorted(scopes.items())), tapes, calls, exits, trace.limits)
+    return replace(trace, scopes=dict(sorted(scopes.items())))

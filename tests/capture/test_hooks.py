@@ -228,6 +228,7 @@ def test_a_missing_hook_is_named_before_anything_is_patched(monkeypatch):
     before = hooked_state()
     with monkeypatch.context() as patch:
         patch.delattr(tf.GradientTape, "_pop_tape")
+        hooks._places.cache_clear()
         with pytest.raises(UnsupportedTensorFlow, match=r"GradientTape._pop_tape.*2\.20 to 2\.22"), tapekit.record():
             pass
     assert hooked_state() == before

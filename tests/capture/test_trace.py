@@ -7,6 +7,7 @@ import tensorflow as tf
 from programs import faults, record, run
 
 from tapekit.capture import Recorder, holdings, retention
+from tapekit.capture.measure import statuses
 from tapekit.diagnose import diagnose
 from tapekit.diagnose.graph import STEP_FUNCTIONS
 
@@ -108,6 +109,16 @@ def test_large_gradients_are_checked_on_the_gpu(element, status, values):
     assert [trace.values[op.outputs[0]].device for op in forward_ops(trace, "Sqrt")] == ["GPU:0"]
     assert trace.calls[0].gradients[0].status == status
     assert [f"sqrt at {element:g}" in fault.label for fault in faults(recording)] == [True] * (status == "nan")
+
+
+@pytest.mark.parametrize("device", ["CPU", pytest.param("GPU", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("size", [3, 200_000])
+def test_a_gradient_has_the_same_status_on_each_device(device, size):
+    expected = {1.0: "ok", 1e30: "ok", 2e-5: "ok", 1e-5: "tiny", 1e-30: "tiny", 0.0: "zero", float("inf"): "nan"}
+    with tf.device(f"/{device}:0"):
+        even = [tf.fill([size], element) for element in expected]
+        single = [tf.one_hot(1, size, element, 0.0) for element in expected]
+    assert statuses([*even, *single]) == [*expected.values()] * 2
 
 
 @pytest.mark.parametrize("op_type", sorted(STEP_FUNCTIONS))

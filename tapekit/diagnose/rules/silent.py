@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tapekit.diagnose.case import Case, Explanation
 from tapekit.diagnose.graph import Edge
-from tapekit.diagnose.routes import Route, Routes
+from tapekit.diagnose.routes import Leg, Route, Routes
 from tapekit.diagnose.rules.barriers import explain_barrier
 from tapekit.diagnose.rules.gaps import explain_gap
 from tapekit.diagnose.rules.watching import explain_unwatched
@@ -32,7 +32,8 @@ def cut_routes(case: Case, sources: list[int]) -> dict[int, Route]:
             if start not in carried:
                 carried.add(start)
                 waiting.append(start)
-    routes = Routes(case.sight, [], first=[edge for edge in frontier if edge.barrier != "custom"])
+    first = [edge for edge in frontier if edge.barrier != "custom"]
+    routes = Routes(case.sight, [], first=[e for e in first if _is_worth_telling(case, [Leg(e, case.sight.cut(e))])])
     found = {source: routes.of(source) for source in sources}
     return {source: route for source, route in found.items() if route and _is_worth_telling(case, route)}
 
