@@ -120,11 +120,9 @@ class Recording:
         return "\n".join([f"<tapekit.Recording: {headline(diagnosis)}>", *lines])
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        from tapekit.ui.view import TapeView
+        from tapekit.ui.view import picture_or_text
 
-        view = TapeView()
-        view.show(self._diagnosis)
-        return view._repr_mimebundle_(**options)
+        return picture_or_text(self._diagnosis)
 
 
 def record(*, values: bool = False) -> Recording:

@@ -71,6 +71,14 @@ def first_view(subject: Subject) -> set[Item]:
         (opened if fits else refused).update(batch)
 
 
+def carried_over(before: Subject, opened: Iterable[str], now: Subject) -> set[Item]:
+    """The first view of a new run, and also the groups that were opened by hand in the run before."""
+    chosen = {before.items[key] for key in opened} - first_view(before)
+    names, addresses = {(item.kind, item.title) for item in chosen}, {item.address() for item in chosen}
+    alike = (item for item in now.items.values() if (item.kind, item.title) in names)
+    return first_view(now) | {item for item in alike if item.address() in addresses}
+
+
 def _appeal(group: Item) -> str:
     """A statement that calls a model stands in the way of its layers."""
     if group.kind == "line" and any(item.kind == "layer" for item in group.walk()):

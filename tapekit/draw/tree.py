@@ -49,6 +49,15 @@ class Item:
         for child in children:
             child.parent = self
 
+    def address(self) -> tuple[Hashable, ...]:
+        """What finds it again after the code is edited, when keys and lines have shifted."""
+        steps = []
+        for item in (self, *self.ancestors()):
+            siblings = item.parent.children if item.parent else [item]
+            alike = [each for each in siblings if (each.kind, each.title) == (item.kind, item.title)]
+            steps.append((item.kind, item.title, alike.index(item)))
+        return tuple(steps)
+
     @property
     def opens(self) -> bool:
         return len(self.parts) > 1

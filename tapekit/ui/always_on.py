@@ -1,6 +1,5 @@
 """`%tape on`: records every cell, and speaks only when a gradient fails."""
 
-import sys
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -8,8 +7,7 @@ from IPython.display import display
 
 from tapekit.capture import Recorder
 from tapekit.diagnose import diagnose
-from tapekit.draw.text import explain
-from tapekit.ui.view import TapeView
+from tapekit.ui.view import picture_or_text
 
 
 class AlwaysOn:
@@ -32,7 +30,5 @@ class AlwaysOn:
             return
         diagnosis = diagnose(trace)
         if any(finding.severity == "fault" for finding in diagnosis.findings):
-            try:
-                display(TapeView(diagnosis))  # type: ignore[no-untyped-call]
-            except Exception as error:
-                print(f"{explain(diagnosis)}\n\nThere is no picture: {error}", file=sys.stderr)
+            data, metadata = picture_or_text(diagnosis)
+            display(data, metadata=metadata, raw=True)  # type: ignore[no-untyped-call]

@@ -19,7 +19,7 @@ from tapekit.ui import reports
 from tapekit.ui.controls import Action, ControlBar, set_visible, styled
 from tapekit.ui.editor import Editor
 from tapekit.ui.main_loop import MainLoop
-from tapekit.ui.view import TapeView
+from tapekit.ui.view import TapeView, no_picture
 
 SLOW_SECONDS = 3.0
 """After a run this long, toggles wait for the Run button."""
@@ -51,12 +51,13 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
         self._default_device = next((device for device in devices if device.startswith("GPU")), devices[0])
         self.bar = ControlBar(devices, on_box=self._toggle, on_device=self._choose_device, on_action=self._act)
         self.editor = Editor(on_run=self.edit)
-        self.diff, self.notes, self.report = (
-            styled(ipywidgets.HTML(), "panel", name) for name in ("diff", "notes", "report")
+        self.diff, self.notes, self.report, self.plain = (
+            styled(ipywidgets.HTML(), "panel", name) for name in ("diff", "notes", "report", "plain")
         )
         self.view = TapeView()
         self.figures = styled(ipywidgets.Output(), "figures")
-        super().__init__([self.bar.widget, self.editor, self.diff, self.report, self.notes, self.view, self.figures])
+        panels = self.diff, self.report, self.notes, self.plain
+        super().__init__([self.bar.widget, self.editor, *panels, self.view, self.figures])
         styled(self, "playground")
         with self._working(""):
             self._toggles.learn(self._first.diagnosis.trace, program.text)
@@ -84,7 +85,7 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Without a widget front end, the output and the view's still picture stand in."""
-        html = reports.output_html(self._transcript) + self.view.fallback().get("text/html", "")
+        html = self.plain.value or reports.output_html(self._transcript) + self.view.fallback().get("text/html", "")
         return {**super()._repr_mimebundle_(**options), "text/html": html, "text/plain": repr(self)}
 
     def __repr__(self) -> str:
@@ -201,7 +202,12 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
         logged = [{"output_type": "stream", "name": "stderr", "text": run.outputs.logged}] if run.outputs.logged else []
         self.figures.outputs = (*logged, *shown)
         set_visible(self.figures, bool(self.figures.outputs))
-        self.view.show(run.diagnosis, changed_lines=added, output=run.outputs.printed, error=error)
+        try:
+            self.view.show(run.diagnosis, changed_lines=added, output=run.outputs.printed, error=error)
+            self.plain.value = ""
+        except Exception as failure:
+            self.plain.value = reports.output_html(f"{self!r}\n\n{no_picture(failure)}")
+        set_visible(self.view, not self.plain.value)
         set_visible(self.bar.buttons["fix"], bool(proposals(run)))
         self._refresh()
 

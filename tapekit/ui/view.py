@@ -9,6 +9,7 @@ import traitlets
 
 from tapekit.diagnose import Diagnosis
 from tapekit.draw import bundle, page
+from tapekit.draw.folding import carried_over
 from tapekit.draw.picture import TooLarge
 from tapekit.draw.report import Choice, Report
 from tapekit.draw.text import explain
@@ -36,6 +37,7 @@ class TapeView(anywidget.AnyWidget):
         super().__init__()
         self._report: Report | None = None
         self._call = 0
+        self._opened: list[str] | None = None
         self._edition = 0
         self.on_msg(self._answer)
         if diagnosis is not None:
@@ -50,11 +52,19 @@ class TapeView(anywidget.AnyWidget):
         of the exception that ended it.
         """
         report = Report(diagnosis)
-        call = self._call_to_keep(report) or report.first_call
+        kept = self._call_to_keep(report)
+        call = kept or report.first_call
         overview = report.overview()
         overview.changed_lines, overview.output, overview.error = sorted(changed_lines), output, error
-        sheet = report.sheet(call)
-        self._report, self._call, self._edition = report, call, self._edition + 1
+        opened = None
+        if kept and self._report is not None and self._opened is not None:
+            groups = carried_over(self._report.subject(self._call), self._opened, report.subject(call))
+            opened = [group.key for group in groups]
+        try:
+            sheet = report.sheet(call, opened)
+        except TooLarge:
+            sheet, opened = report.sheet(call), None
+        self._report, self._call, self._opened, self._edition = report, call, opened, self._edition + 1
         self.content = msgspec.json.encode({"edition": self._edition, "overview": overview, "sheet": sheet}).decode()
 
     def fallback(self) -> dict[str, str]:
@@ -104,8 +114,23 @@ class TapeView(anywidget.AnyWidget):
             return page.document(report, report.drawing(request.call, request.opened))
         sheet = report.sheet(request.call, request.opened)
         if report is self._report:
-            self._call = request.call
+            self._call, self._opened = request.call, None if request.opened is None else sheet.picture.opened
         return msgspec.json.encode(sheet).decode()
+
+
+def picture_or_text(diagnosis: Diagnosis) -> Any:
+    """The mime bundle of a view, or the findings as text if they cannot be drawn."""
+    view = TapeView()
+    try:
+        view.show(diagnosis)
+        return view._repr_mimebundle_()
+    except Exception as error:
+        view.close()
+        return {"text/plain": f"{explain(diagnosis).rstrip()}\n\n{no_picture(error)}"}, {}
+
+
+def no_picture(error: Exception) -> str:
+    return f"There is no picture, because drawing failed with {type(error).__name__}: {error}"
 
 
 def _by_place(choices: list[Choice]) -> dict[tuple[str, int], Choice]:

@@ -173,3 +173,28 @@ while not os.path.exists({clicked!r}):
     expect(widget.explorer).to_contain_text("second: tf.Tensor(6.0")
     expect(widget.box("x")).to_be_checked()
     expect(notebook.run("print(x, mine)")).to_contain_text("mine mine")
+
+
+def test_500_toggles_do_not_grow_the_page(lab):
+    widget = Widget(lab, UNWATCHED)
+    expect(widget.picture).to_contain_text("not watched")
+    browser = lab.context.new_cdp_session(lab.page)
+    toggle = """async (box, times) => {
+        const area = box.closest(".jp-OutputArea"), picture = () => area.querySelector(".tk-explorer svg:has(text)");
+        for (let click = 0; click < times; click++) {
+            const before = picture();
+            box.click();
+            while (picture() === before) await new Promise(requestAnimationFrame);
+        }
+    }"""
+
+    def size_after(times):
+        widget.box("x").evaluate(toggle, times)
+        for _ in range(3):
+            lab.page.evaluate("new Promise(requestAnimationFrame)")
+            browser.send("HeapProfiler.collectGarbage")
+        return browser.send("Memory.getDOMCounters") | browser.send("Runtime.getHeapUsage")
+
+    warm, later = size_after(50), size_after(500)
+    for measure, allowed in {"nodes": 400, "jsEventListeners": 100, "usedSize": 3 * 2**20}.items():
+        assert later[measure] - warm[measure] < allowed, (warm, later)

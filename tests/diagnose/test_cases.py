@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+import tensorflow as tf
 from programs import faults, record, run
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -16,7 +17,10 @@ def scripts(pattern):
 @pytest.mark.parametrize("script", scripts("broken"))
 def test_first_fault_has_the_labelled_cause_and_line(script):
     label = json.loads(script.with_name("case.json").read_text())
-    recording, _ = record(script.read_text())
+    recording, ran = record(script.read_text())
+    unsupported = tf.errors.UnimplementedError
+    if isinstance(ran.error, unsupported) and isinstance(run(script.read_text()).error, unsupported):
+        pytest.skip("Plain TensorFlow cannot run this program on the default device")
     first = faults(recording)[0]
     assert first.cause in [label["cause"], *label["also_ok"]], recording.explain()
     assert first.line in label["lines"], recording.explain()

@@ -166,8 +166,9 @@ def test_a_fix_that_fails_leaves_the_code():
 def test_a_fault_in_drawing_does_not_fail_the_cell(tape, shell, monkeypatch):
     monkeypatch.setattr(module.TapeView, "show", lambda *_, **__: 1 / 0)
     widget = tape(CELL)
-    assert "tapekit failed: ZeroDivisionError" in widget.notes.value
-    assert (float(shell.user_ns["y"]), widget._repr_mimebundle_()["text/html"]) == (9, "<pre>None</pre>")
+    assert "drawing failed with ZeroDivisionError" in widget.plain.value
+    assert float(shell.user_ns["y"]) == 9
+    assert widget._repr_mimebundle_()["text/html"].startswith("<pre>None")
 
 
 def test_the_bar_says_whether_there_is_a_gpu():

@@ -69,3 +69,27 @@ def test_a_chosen_call_stays_on_view_until_another_breaks():
 )
 def test_a_request_that_cannot_be_met_is_answered(asked, complaint):
     assert complaint in ask(TapeView(diagnosis_of(drawn.LOOP)), **asked)["error"]
+
+
+def test_a_group_opened_by_hand_stays_open_after_an_edit():
+    code = (
+        "import keras, tensorflow as tf\n"
+        "model = keras.Sequential([keras.layers.Dense(2, name='first'), keras.layers.Dense(1, name='last')])\n"
+        "x = tf.ones((1, 3))\n"
+        "with tf.GradientTape() as tape:\n"
+        "    loss = model(x)\n"
+        "tape.gradient(loss, x)"
+    )
+
+    def open_titles():
+        picture = json.loads(view.content)["sheet"]["picture"]
+        return {view._report.subject(picture["call"]).items[key].title for key in picture["opened"]}
+
+    view = TapeView(diagnosis_of(code))
+    assert "last" not in open_titles()
+    sheet = json.loads(view.content)["sheet"]
+    [last] = [key for key, name in sheet["outline"]["names"].items() if name.startswith("last ") and "Dense" in name]
+    ask(view, opened=[*sheet["picture"]["opened"], last])
+    for edited in (code.replace("    loss", "    tape.watch(x)\n    loss"), code):
+        view.show(diagnosis_of(edited))
+        assert open_titles() & {"first", "last"} == {"last"}
