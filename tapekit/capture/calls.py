@@ -108,7 +108,8 @@ class Calls:
             return
         # A deeper traceback is an error of the function's own body.
         if error.__traceback__ is not None and error.__traceback__.tb_next is None:
-            call = Call(self._ledger.next_id(), "custom_gradient", None, *self._locator.locate())
+            tape = self._tapes.open[-1] if self._tapes.open else None
+            call = Call(self._ledger.next_id(), "custom_gradient", tape, *self._locator.locate())
             call.name = getattr(arguments[0], "__name__", "")
             self._finish(call, Outcome(None, error))
 

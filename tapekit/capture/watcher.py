@@ -172,7 +172,7 @@ class Watcher:
         elif self._retention.keep(call, self._evidence.outcome(call), failed=has_failed(call)):
             self._evidence.gather(call, fill_in)
         tape = self._ledger.tapes.get(call.tape or 0)
-        if tape is not None and not tape.persistent:
+        if tape is not None and call.asks and not tape.persistent:
             self._unspent.discard(tape.id)
         if not self._unspent and self._steps.call is None:
             self.release()

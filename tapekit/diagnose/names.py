@@ -67,7 +67,8 @@ class Names:
 
     def tape(self, key: int) -> str:
         tape = self._trace.tapes[key]
-        call = next((call for call in self._trace.calls if call.tape == key), None)
+        calls = (call for call in self._trace.calls if call.tape == key and call.method != "custom_gradient")
+        call = next(calls, None)
         node = call and self._code.tape_call(call)
         if call and call.site and node and isinstance(node.func, ast.Attribute):
             return shorten(self._code.module(call.site.file).text_of(node.func.value))

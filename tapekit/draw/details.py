@@ -160,7 +160,7 @@ def of_tape(subject: Subject, key: int) -> Details:
     backward = sum(op.call is not None for op in held)
     watched = list(dict.fromkeys(event.value for event in tape.events if event.value))
     listed = ", ".join(f"`{subject.names.of(each)}`" for each in watched[:4])
-    calls = [call for call in trace.calls if call.tape == key]
+    calls = [call for call in trace.calls if call.tape == key and call.asks]
     facts = [
         Fact("use", "persistent: it keeps its tensors" if tape.persistent else "one use: a call releases it"),
         Fact("watches", (listed or "nothing") + f" and {len(watched) - 4:,} more" * (len(watched) > 4)),

@@ -183,7 +183,7 @@ class Timeline:
     def _fate(self) -> tuple[str, str, bool] | None:
         """What the call did to its tape: a word for the frame, a clause, and whether the tape is now empty."""
         call, tape = self._subject.call, self._subject.sight.tape
-        if tape is None or not self._subject.asked or call.method == "watch":
+        if tape is None or not self._subject.asked or not call.asks:
             return None
         kept = numbers.size(call.tape_bytes)
         if call.spent:

@@ -52,7 +52,7 @@ def outcome(subject: Subject) -> str:
     if not subject.asked:
         return f"`{names.tape(call.tape)}` was never asked for a gradient." if call.tape else "No tape was recording."
     if call.error is not None:
-        return f"`{call.method}` raised `{call.error.type}`."
+        return f"`{call.name or call.method}` raised `{call.error.type}`."
     if not call.gradients:
         return f"`{call.method}` was given no sources."
     thing = "Jacobian" if "jacobian" in call.method else "gradient"

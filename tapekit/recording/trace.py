@@ -227,6 +227,11 @@ class Call(Struct, omit_defaults=True):
     """For a run of a compiled function, the id that its call had while the function was traced."""
 
     @property
+    def asks(self) -> bool:
+        """False for a `watch` or `custom_gradient` that raised, which leaves its tape as it was."""
+        return self.method not in ("watch", "custom_gradient")
+
+    @property
     def moment(self) -> int:
         """When the tape was asked. Backward ops refer to the call by this."""
         return self.traced or self.id

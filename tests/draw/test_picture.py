@@ -120,6 +120,17 @@ def test_an_exception_leaves_the_tape_so_far():
     assert drawing.scene.headline.text == "`tape` was never asked for a gradient."
 
 
+def test_a_custom_gradient_that_raises_is_drawn_on_the_tape_around_it():
+    drawing = drawing_of("""
+        w, gain = tf.Variable(2.0), tf.Variable(3.0)
+        with tf.GradientTape() as recorder:
+            y = w * 2.0
+            tf.custom_gradient(lambda x: (x * gain, lambda upstream: upstream))(y)
+    """)
+    assert rows(drawing)["w"] == ["watched · 2.0"]
+    assert frames_around(drawing, "y = w * 2.0") == ["recorder · one use"]
+
+
 def test_without_a_tape_nothing_counts_as_recorded():
     drawing = drawing_of("w = tf.Variable(tf.random.normal([3]))\ny = w * 2.0")
     assert {title: node(drawing, title).is_held for title in rows(drawing)} == {"w": False, "y = w * 2.0": False}
