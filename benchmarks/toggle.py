@@ -32,7 +32,7 @@ PLAIN = """import contextlib as _c, io as _i, time as _t
 _start = _t.perf_counter()
 with _c.suppress(Exception), _c.redirect_stdout(_i.StringIO()):
     exec({code!r}, dict(globals()))
-print(1000 * (_t.perf_counter() - _start))"""
+print("own time:", 1000 * (_t.perf_counter() - _start))"""
 
 
 def measure(notebook: Notebook, path: Path) -> list[float]:
@@ -51,7 +51,8 @@ def measure(notebook: Notebook, path: Path) -> list[float]:
         area.locator(".tk-explorer svg:has(text)").first.wait_for()
         box = area.get_by_role("checkbox", name="persistent", exact=True).first
         times = [box.evaluate(CLICK) for _ in range(CLICKS)][::2] if box.count() else []
-        own = float(notebook.run(PLAIN.format(code=cell.source.partition("\n")[2])).inner_text().split()[-1])
+        printed = notebook.run(PLAIN.format(code=cell.source.partition("\n")[2])).get_by_text("own time:")
+        own = float(printed.inner_text().split()[-1])
         beyond += [each - own for each in times]
     return beyond
 

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from tapekit.diagnose.bulk import collector_paused
 from tapekit.diagnose.case import Case
 from tapekit.diagnose.code import Code
 from tapekit.diagnose.finding import Finding
@@ -24,6 +25,7 @@ class Diagnosis:
         return Sight(self.graph, call)
 
     @cached_property
+    @collector_paused()
     def findings(self) -> list[Finding]:
         """Faults before notes, each in the order in which they happened."""
         found: list[Finding] = []

@@ -8,6 +8,7 @@ from markdown_it import MarkdownIt
 from msgspec import Struct
 
 from tapekit.diagnose import Diagnosis, Finding, catalogue
+from tapekit.diagnose.bulk import collector_paused
 from tapekit.draw import captions, verdict
 from tapekit.draw.picture import Drawing, Picture
 from tapekit.draw.subject import Subject, drawable_calls
@@ -111,11 +112,13 @@ class Report:
         calls = self.diagnosis.trace.calls or list(self._calls.values())
         return next(call.id for call in calls if call.site == calls[-1].site)
 
+    @collector_paused()
     def subject(self, call: int) -> Subject:
         if call not in self._subjects:
             self._subjects[call] = Subject(self.diagnosis, self._calls[call])
         return self._subjects[call]
 
+    @collector_paused()
     def drawing(self, call: int | None = None, opened: Iterable[str] | None = None) -> Drawing:
         return Drawing(self.subject(self.first_call if call is None else call), opened)
 
