@@ -57,7 +57,7 @@ WAYS = {"tapekit": recorded, "debugger": debugger, "check_numerics": check_numer
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
-    parser.add_argument("--turns", type=int, default=15)
+    parser.add_argument("--turns", type=int, default=41)
     parser.add_argument("--only", choices=WAYS)
     arguments = parser.parse_args()
     tf.get_logger().setLevel("ERROR")
@@ -71,6 +71,8 @@ def main() -> None:
         plain, ratios = [], {way: [] for way in ways}
         for _ in range(arguments.turns):
             for way in ways:
+                # The first step after another tool is slow, which would flatter the next ratio.
+                step()
                 plain.append(seconds(step))
                 ratios[way].append(WAYS[way](step) / plain[-1])
         figures = ", ".join(f"{way} {statistics.median(ratios[way]):.2f}" for way in ways)
