@@ -1,15 +1,12 @@
 import asyncio
 import gc
 import queue
-import sys
 import threading
 import weakref
 
 import pytest
 import tensorflow as tf
 from IPython.core.error import UsageError
-from IPython.core.interactiveshell import InteractiveShell
-from traitlets.config import Config
 
 from tapekit.rerun.toggles import Key
 from tapekit.ui import magics
@@ -30,16 +27,6 @@ RAN_ON = queue.SimpleQueue()
 
 def visible(widget):
     return widget.layout.display != "none"
-
-
-@pytest.fixture
-def shell(monkeypatch, tmp_path):
-    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
-    shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}), ipython_dir=str(tmp_path))
-    shell.user_ns["tf"] = tf
-    magics.load(shell)
-    yield shell
-    InteractiveShell.clear_instance()
 
 
 @pytest.fixture
