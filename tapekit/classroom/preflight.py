@@ -11,6 +11,7 @@ import psutil
 
 from tapekit.classroom import environment, programs, proxy
 from tapekit.classroom.folder import Folder, Settings
+from tapekit.draw.layout import graphviz_problem
 
 MIB_EACH = 600
 MIB_BASE = 1024
@@ -24,6 +25,7 @@ def problems(folder: Folder, settings: Settings, people: int) -> list[str]:
         _node(),
         memory(settings, people),
         _python(),
+        graphviz_problem(),
         _certificate(settings),
         None if programs.find("useradd") else "useradd is missing. Install the passwd or shadow-utils package.",
     ]

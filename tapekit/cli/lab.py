@@ -16,6 +16,7 @@ def lab(words: tuple[str, ...]) -> None:
     such as --no-browser and --port=9000 are passed on to JupyterLab.
     """
     from tapekit.course.handout import TOUR
+    from tapekit.draw.layout import graphviz_problem
     from tapekit.launch.lab import serve
 
     folder, *options = words if words and not words[0].startswith("-") else ("tapekit-lessons", *words)
@@ -23,5 +24,7 @@ def lab(words: tuple[str, ...]) -> None:
         may_be_its_value = previous.startswith("-") and "=" not in previous and previous != "--no-browser"
         if not word.startswith("-") and not may_be_its_value:
             raise WrongCall(f"Unexpected argument {word!r}. Give one folder, before any options.")
+    if problem := graphviz_problem():
+        click.echo(f"The lessons will have no pictures. {problem}", err=True)
     hand_out_and_tell(Path(folder))
     serve(Path(folder), TOUR, options)

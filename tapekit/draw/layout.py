@@ -28,6 +28,15 @@ def read_dot(text: str) -> Any:
     return pygraphviz.AGraph(string=text)
 
 
+def graphviz_problem() -> str | None:
+    """Why no picture could be drawn on this machine, if so."""
+    try:
+        read_dot("digraph {}")
+    except RuntimeError as error:
+        return str(error)
+    return None
+
+
 class Box(NamedTuple):
     left: float
     top: float

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -26,6 +27,7 @@ def _no_programs(monkeypatch):
 def test_init_says_all_that_is_missing_and_changes_nothing(hub, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 1000)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=2.5 * 2**30))
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
     tmp_path.chmod(0o700)
     result = hub("init", "class", "--roster", ROSTER, "--certificate", ROSTER, "--key", ROSTER)
     assert result.exit_code == 2
@@ -36,6 +38,7 @@ def test_init_says_all_that_is_missing_and_changes_nothing(hub, tmp_path, monkey
         "4 people at once",
         "--at-once 2",
         "PEM certificate",
+        "apt install libglib2.0-0",
     ):
         assert missing in result.stderr
     assert list(tmp_path.iterdir()) == []

@@ -31,6 +31,15 @@ def test_options_go_to_jupyterlab(cli, originals, monkeypatch, words, folder, op
     assert Path(folder, "00-tour.ipynb").is_file()
 
 
+@pytest.mark.parametrize("bare", [False, True])
+def test_it_says_at_the_start_if_graphviz_cannot_load(cli, originals, monkeypatch, bare):
+    monkeypatch.setattr(lab, "serve", lambda *_: None)
+    if bare:
+        monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    result = cli("lab")
+    assert (result.exit_code, "apt install libglib2.0-0" in result.stderr) == (0, bare)
+
+
 def test_a_folder_after_the_options_is_refused(cli):
     result = cli("lab", "--no-browser", "mine")
     assert (result.exit_code, list(Path().iterdir())) == (2, [])
