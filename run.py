@@ -16,6 +16,7 @@ import sys
 from pathlib import Path
 
 OLDEST = (3, 11)
+EXTRAS = {"test": "dev", "hub": "classroom"}
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
@@ -31,9 +32,8 @@ def main(arguments: "list[str]") -> None:
     if not arguments or arguments[0] in ("-h", "--help"):
         print(__doc__.strip())
         sys.exit(0 if arguments else 2)
-    testing = arguments[0] == "test"
-    install(dev=testing)
-    if testing:
+    install(EXTRAS.get(arguments[0]))
+    if arguments[0] == "test":
         os.chdir(ROOT)
         become([str(PYTHON), "-m", "pytest", *pytest_arguments(arguments[1:])])
     else:
@@ -49,13 +49,13 @@ def pytest_arguments(given: "list[str]") -> "list[str]":
     return ["--nbval", "--nbval-kernel-name=python3", "-o", "testpaths=tests lessons", *given]
 
 
-def install(dev: bool) -> None:
+def install(extra: "str | None") -> None:
     """Do nothing if this was done before, for this folder and these requirements."""
     inputs = [os.fsencode(ROOT), (ROOT / "pyproject.toml").read_bytes(), (ROOT / "constraints.txt").read_bytes()]
     digest = hashlib.sha256(b"\0".join(inputs)).hexdigest()
     stamp = VENV / "tapekit-installed"
     done = stamp.read_text().split() if stamp.exists() and PYTHON.exists() else []
-    if digest in done and ("dev" in done or not dev):
+    if digest in done and (extra is None or extra in done):
         return
     if not done:
         step(
@@ -64,11 +64,11 @@ def install(dev: bool) -> None:
         )
     print(f"Installing tapekit into {VENV}. The first time takes a few minutes and about 3 GB.", file=sys.stderr)
     step(
-        [str(PYTHON), "-m", "pip", "install", "-c", "constraints.txt", "-e", ".[dev]" if dev else "."],
+        [str(PYTHON), "-m", "pip", "install", "-c", "constraints.txt", "-e", f".[{extra}]" if extra else "."],
         "The installation failed; pip's reason is above. Run this again to retry. If pip found no TensorFlow for this "
         f"Python, delete {VENV} and use Python 3.11 to 3.13.",
     )
-    stamp.write_text(f"{digest} dev" if dev else digest)
+    stamp.write_text(" ".join([*(done if digest in done else [digest]), extra or ""]))
 
 
 def step(command: "list[str]", failure: str) -> None:

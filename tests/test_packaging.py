@@ -138,6 +138,12 @@ def test_run_installs_once_and_again_only_for_new_requirements(starter, tmp_path
     assert modules("lab") == ["pip", "tapekit"]
 
 
+def test_run_installs_what_a_class_needs_and_remembers_each_extra(starter):
+    starter("test")
+    assert starter("hub", "roster", "a.csv")[0][-1] == ".[classroom]"
+    assert [command[0] for command in starter("hub") + starter("test")] == ["tapekit", "pytest"]
+
+
 def test_run_retries_an_install_that_failed(starter):
     with pytest.raises(SystemExit, match="installation failed"):
         starter("lab", failing=["pip"])
