@@ -84,8 +84,9 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
         super().close()
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        """Without a widget front end, the output and the view's still picture stand in."""
+        """Without a widget front end, the output, the view's still picture and the plots stand in."""
         html = self.plain.value or reports.output_html(self._transcript) + self.view.fallback().get("text/html", "")
+        html += reports.images_html(self.run.outputs.displays)
         return {**super()._repr_mimebundle_(**options), "text/html": html, "text/plain": repr(self)}
 
     def __repr__(self) -> str:

@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import gc
 import queue
 import threading
@@ -6,6 +7,7 @@ import weakref
 
 import pytest
 import tensorflow as tf
+from bs4 import BeautifulSoup
 from IPython.core.error import UsageError
 
 from tapekit.rerun.toggles import Key
@@ -86,6 +88,13 @@ def test_a_cell_that_runs_again_lets_go_of_its_old_widget(tape, shell):
     new = tape(CELL)
     gc.collect()
     assert (old(), new.comm is None) == (None, False)
+
+
+def test_a_plot_is_in_the_page_that_stands_in_for_the_widget(tape):
+    widget = tape(CELL + "from matplotlib import pyplot\npyplot.figure(figsize=(1, 1))\n_ = pyplot.plot([1, 2])")
+    (image,) = BeautifulSoup(widget._repr_mimebundle_()["text/html"], "html.parser").find_all("img")
+    assert base64.b64decode(image["src"].removeprefix("data:image/png;base64,")).startswith(b"\x89PNG")
+    assert image["alt"].startswith("<Figure")
 
 
 def test_clicks_from_another_thread_become_one_run_on_the_main_one():
