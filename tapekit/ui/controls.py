@@ -90,7 +90,8 @@ class ControlBar:
     def _show_box(self, box: Box) -> None:
         if box.key not in self.checkboxes:
             self._known[box.key] = box.checked
-            self.checkboxes[box.key] = ipywidgets.Checkbox(box.checked, description=box.label, indent=False)
+            made = ipywidgets.Checkbox(box.checked, description=box.label, indent=False)
+            self.checkboxes[box.key] = styled(made, box.key.kind)
             report = functools.partial(self._on_box, box.key)
             self.checkboxes[box.key].observe(functools.partial(self._changed, box.key, report), "value")
         checkbox = self.checkboxes[box.key]

@@ -42,7 +42,7 @@ def test_a_learner_takes_the_tour(server, open_notebook):
 
     playground = run(tour, name, SQUARE.code)
     expect(playground).to_contain_text("not-watched")
-    playground.get_by_role("checkbox", name="x", exact=True).check()
+    playground.get_by_role("checkbox", name="watch x", exact=True).check()
     expect(playground.locator(".tapekit-diff")).to_contain_text("tape.watch(x)")
     expect(playground).to_contain_text("tf.Tensor(6.0")
 

@@ -47,7 +47,7 @@ def test_watch_and_persistent_change_the_code_the_picture_and_the_gradient(lab):
     widget = Widget(lab, UNWATCHED)
     expect(widget.picture).to_contain_text("not watched")
     expect(widget.explorer).to_contain_text("first: None")
-    widget.box("x").check()
+    widget.box("watch x").check()
     expect(widget.diff).to_contain_text("4 +     tape.watch(x)")
     expect(widget.explorer).to_contain_text("first: tf.Tensor(6.0")
     expect(widget.explorer).to_contain_text("RuntimeError")
@@ -57,7 +57,7 @@ def test_watch_and_persistent_change_the_code_the_picture_and_the_gradient(lab):
     expect(widget.picture).to_contain_text("persistent")
     widget.press("Reset")
     expect(widget.explorer).to_contain_text("first: None")
-    expect(widget.box("x")).not_to_be_checked()
+    expect(widget.box("watch x")).not_to_be_checked()
     expect(widget.diff).to_be_hidden()
 
 
@@ -71,7 +71,7 @@ def test_the_device_control_moves_the_ops(lab):
 
 def test_check_exposes_the_cut_and_the_fix_mends_it(lab):
     widget = Widget(lab, FLOAT)
-    expect(widget.box("w")).to_be_disabled()
+    expect(widget.box("watch w")).to_be_disabled()
     widget.press("Check")
     expect(widget.report).to_contain_text("differs")
     widget.press("Try the fix")
@@ -109,7 +109,7 @@ def test_plots_and_warnings_are_replaced_by_each_run(lab):
     )
     widget = Widget(lab, UNWATCHED.replace("%%tape\n", f"%%tape\n{extra}"))
     expect(widget.area.locator(".tapekit-figures img")).to_have_count(2)
-    widget.box("x").check()
+    widget.box("watch x").check()
     expect(widget.explorer).to_contain_text("first: tf.Tensor(6.0")
     expect(lab.cells.locator("img")).to_have_count(2)
     expect(lab.cells.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(1)
@@ -164,14 +164,14 @@ while not os.path.exists({clicked!r}):
     )
     wait_for(notebook, started)
     for _ in range(5):
-        widget.box("x").click()
+        widget.box("watch x").click()
     widget.box("persistent").click()
     # The diff proves that the kernel heard the clicks while its main thread was busy.
     expect(widget.diff).to_contain_text("persistent=True")
     expect(widget.explorer).to_contain_text("first: None")
     (notebook.folder / clicked).touch()
     expect(widget.explorer).to_contain_text("second: tf.Tensor(6.0")
-    expect(widget.box("x")).to_be_checked()
+    expect(widget.box("watch x")).to_be_checked()
     expect(notebook.run("print(x, mine)")).to_contain_text("mine mine")
 
 
@@ -189,7 +189,7 @@ def test_500_toggles_do_not_grow_the_page(lab):
     }"""
 
     def size_after(times):
-        widget.box("x").evaluate(toggle, times)
+        widget.box("watch x").evaluate(toggle, times)
         for _ in range(3):
             lab.page.evaluate("new Promise(requestAnimationFrame)")
             browser.send("HeapProfiler.collectGarbage")
