@@ -4,7 +4,7 @@ import ast
 from functools import cached_property
 
 from tapekit.diagnose.code import Code, shorten
-from tapekit.recording import Call, Scope, Site, Trace, Value
+from tapekit.recording import Call, Op, Scope, Site, Trace, Value
 
 
 class Names:
@@ -47,6 +47,15 @@ class Names:
         """The source text that gave this value; None for one that a library made along the way."""
         text = self._code.text(self._results[key][0]) if key in self._results else None
         return text and shorten(text)
+
+    def operand(self, op: Op, key: int) -> str:
+        """An input of an op. An array that the op itself converted has no name but its place in the expression."""
+        node = self._code.node(op.site)
+        parts = [node.left, node.right] if isinstance(node, ast.BinOp) else getattr(node, "args", [])
+        name = self.of(key)
+        if name != "constant" or op.site is None or len(parts) != len(op.inputs):
+            return name
+        return shorten(self._code.module(op.site.file).text_of(parts[op.inputs.index(key)]))
 
     def target(self, call: Call) -> str:
         """What the call differentiates, as it is written there."""

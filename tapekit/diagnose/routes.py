@@ -16,15 +16,17 @@ class Leg(NamedTuple):
 
 Route = list[Leg]
 """From a source to the target."""
-_Cost = tuple[int, int, int, int]
-"""Barriers, ops that the tape missed, ops that it ignored, and length: a barrier outweighs any number of gaps."""
+_Cost = tuple[int, int, int, int, int]
+"""Barriers, trips that only choose, ops that the tape missed, ops that it ignored, and length, in order of weight."""
+_FREE: _Cost = (0, 0, 0, 0, 0)
 _State = tuple[int, bool]
 """A value, and whether the way to it went through a write from before the tape began."""
 
 
-def _plus(cost: _Cost, cut: Cut | None) -> _Cost:
+def _plus(cost: _Cost, edge: Edge, cut: Cut | None) -> _Cost:
     barrier, ignored = cut is not None and cut not in GAPS, cut == "unwatched"
-    return cost[0] + barrier, cost[1] + (cut in GAPS and not ignored), cost[2] + ignored, cost[3] + 1
+    choice, missed = edge.trip is not None and edge.trip.only_chooses, cut in GAPS and not ignored
+    return cost[0] + barrier, cost[1] + choice, cost[2] + missed, cost[3] + ignored, cost[4] + 1
 
 
 class Routes:
@@ -38,9 +40,9 @@ class Routes:
         self._queue: list[tuple[_Cost, int, _State, tuple[Leg, _State | None] | None]] = []
         self._pushes = 0
         for key in ends:
-            self._push((0, 0, 0, 0), (key, False), None)
+            self._push(_FREE, (key, False), None)
         for edge in first:
-            self._relax((0, 0, 0, 0), edge, None)
+            self._relax(_FREE, edge, None)
         while self._queue:
             cost, _, state, following = heapq.heappop(self._queue)
             if state not in self._next:
@@ -73,7 +75,7 @@ class Routes:
             stale = stale or (edge.barrier == "write" and edge.op.id < self._sight.entered)
         if (edge.start, stale) not in self._next:
             cut = self._sight.cut(edge)
-            self._push(_plus(cost, cut), (edge.start, stale), (Leg(edge, cut), state))
+            self._push(_plus(cost, edge, cut), (edge.start, stale), (Leg(edge, cut), state))
 
 
 def reaches(sight: Sight, routes: Routes, source: int) -> bool:

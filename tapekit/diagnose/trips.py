@@ -20,6 +20,7 @@ _LATEST = 32
 """How many of the values that one expression gave are followed."""
 _TENSOR_LIBRARIES = ("tensorflow", "keras", "tf_keras", "tensorflow_probability")
 _KEEP_TENSORS = ("list", "tuple", "dict", "zip", "enumerate", "reversed", "sorted", "next", "iter", "sum", "max", "min")
+_CHOOSERS = ("choice", "choices", "binomial", "multinomial", "argmax", "argmin", "argsort", "int")
 
 
 class Trip(NamedTuple):
@@ -28,6 +29,8 @@ class Trip(NamedTuple):
     """Where it leaves."""
     how: str
     """Such as `float()`, `.numpy()` or `np.mean()`."""
+    only_chooses: bool = False
+    """It comes back as an index or a truth value, like a sampled action, and so was hardly meant to carry a slope."""
 
 
 class _Lead(NamedTuple):
@@ -35,6 +38,13 @@ class _Lead(NamedTuple):
 
     origin: Expression
     taken_by: Expression | None
+    only_chooses: bool = False
+
+
+def _chooses(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return getattr(node.func, "attr", getattr(node.func, "id", None)) in _CHOOSERS
+    return isinstance(node, ast.Compare)
 
 
 def _fingerprint(value: Value) -> tuple[float, ...] | None:
@@ -86,7 +96,7 @@ class Trips:
         waiting = [_Lead(start, None)]
         seen = set(waiting)
         while waiting:
-            lead = origin, taken_by = waiting.pop()
+            lead = origin, taken_by, only_chooses = waiting.pop()
             if origin.node in self._exits:
                 yield lead
                 if origin != start:
@@ -97,7 +107,8 @@ class Trips:
                 continue
             if origin != start and self._takes_out(origin):
                 taken_by = origin
-            for following in (_Lead(each, taken_by) for each in flow.origins(origin)):
+            for each in flow.origins(origin):
+                following = _Lead(each, taken_by, only_chooses or _chooses(each.node))
                 if following not in seen:
                     seen.add(following)
                     waiting.append(following)
@@ -122,11 +133,11 @@ class Trips:
         return flow.library_of(node.func) not in _TENSOR_LIBRARIES and ast.unparse(node.func) not in _KEEP_TENSORS
 
     def _confirm(self, lead: _Lead, imported: Value) -> Iterator[Trip]:
-        origin, taken_by = lead
+        origin, taken_by, only_chooses = lead
         exits = self._exits.get(origin.node, [])
         end = bisect.bisect(exits, imported.id, key=lambda leaving: leaving.id)
         for leaving in exits[max(0, end - _LATEST) : end]:
-            yield Trip(leaving.value, leaving.site, self._how(leaving))
+            yield Trip(leaving.value, leaving.site, self._how(leaving), only_chooses)
         if exits or taken_by is None or not isinstance(taken_by.node, ast.Call):
             return
         # An unknown object may be a layer that passed its input on, next to a constant that a library made.
@@ -134,7 +145,8 @@ class Trips:
             return
         site = Site(taken_by.file, *span_of(taken_by.node))
         how = f"{self._code.module(taken_by.file).text_of(taken_by.node.func)}()"
-        yield from (Trip(key, site, how) for key in self._tensors(origin, imported) if self._trace.values[key].device)
+        eager = (key for key in self._tensors(origin, imported) if self._trace.values[key].device)
+        yield from (Trip(key, site, how, only_chooses) for key in eager)
 
     def _tensors(self, origin: Expression, imported: Value) -> list[int]:
         """The tensors that the expression stood for before `imported` was made."""

@@ -2,7 +2,7 @@
 
 from tapekit.diagnose.case import Case, Explanation
 from tapekit.diagnose.routes import Leg, Route
-from tapekit.recording import Event, Op
+from tapekit.recording import Event, Op, Site
 
 
 def explain_gap(case: Case, route: Route, subject: str) -> Explanation | None:
@@ -114,7 +114,22 @@ def _not_recording(case: Case, leg: Leg, op: Op, subject: str) -> Explanation:
         f"`{case.tape}` is not recording here",
         f"{step}, but it ran {when}.",
         f"run every step from {subject} to {case.target} inside the `with` block of `{case.tape}`",
-        [case.block],
+        [*_reached_from(case, op), case.block],
         cut_label="another tape" if others else "after the block" if after else "before the block",
         anywhere=True,
     )
+
+
+def _reached_from(case: Case, op: Op) -> list[tuple[Site | None, str]]:
+    """For a step inside a helper or a model's `call`, the line to move is the call that led there."""
+    scopes, shared = case.trace.scopes, set[int]()
+    scope = scopes.get(case.call.scope or 0)
+    while scope is not None:
+        shared.add(scope.id)
+        scope = scopes.get(scope.parent or 0)
+    site, scope = None, scopes.get(op.scope or 0)
+    while scope is not None and scope.id not in shared:
+        site, scope = scope.site or site, scopes.get(scope.parent or 0)
+    if site is None or op.site is None or (site.file, site.line) == (op.site.file, op.site.line):
+        return []
+    return [(site, "this call runs the step")]

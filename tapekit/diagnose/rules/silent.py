@@ -43,6 +43,8 @@ def _is_worth_telling(case: Case, route: Route) -> bool:
     values = [case.trace.values[leg.edge.end] for leg in route]
     if any(not is_differentiable(value.dtype) or value.variable for value in values):
         return False
+    if any(leg.edge.trip and leg.edge.trip.only_chooses for leg in route):
+        return False
     barriers = (leg for leg in route if leg.cut and leg.cut not in GAPS and leg.edge.op)
     return all(leg.edge.op and not leg.edge.op.call and case.names.expression(leg.edge.end) for leg in barriers)
 
@@ -103,16 +105,16 @@ def _broadcast(case: Case) -> Iterator[tuple[str, Explanation]]:
         column, row = by_shape.get((shape[0], 1)), by_shape.get((shape[0],))
         if column is None or row is None or shape[0] in (1, None) or _is_deliberate(case, op, column):
             continue
-        names, count = (f"`{case.names.of(column)}`", f"`{case.names.of(row)}`"), shape[0]
+        names, count = [case.names.operand(op, key) for key in (column, row)], shape[0]
         yield (
-            f"{case.target} pairs every element of {names[0]} with every element of {names[1]}",
+            f"{case.target} pairs every element of `{names[0]}` with every element of `{names[1]}`",
             Explanation(
                 "broadcast-loss",
                 op.site,
                 f"({count}, 1) against ({count},) gives ({count}, {count})",
-                f"{names[0]} has shape ({count}, 1) and {names[1]} has shape ({count},). They broadcast to "
+                f"`{names[0]}` has shape ({count}, 1) and `{names[1]}` has shape ({count},). They broadcast to "
                 f"({count}, {count}), so the gradient is that of a different loss.",
-                f"give both one shape: `tf.squeeze({case.names.of(column)}, axis=1)`",
+                f"give both one shape: `tf.squeeze({names[0]}, axis=1)`",
                 op=op,
                 severity="note",
             ),

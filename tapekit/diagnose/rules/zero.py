@@ -148,7 +148,14 @@ def _explain(case: Case, loss: _Loss) -> Explanation:
     else:
         fallback = "it is flat at these values", "move its input to where it has a slope, or use a smooth stand-in"
         why, fix = next((words for types, words in _WHY.items() if written.type in types), fallback)
-        if op is not written:
+        if written.type in ("Softmax", "LogSoftmax") and (case.trace.values[written.inputs[0]].shape or ())[-1:] == (
+            1,
+        ):
+            why, fix = (
+                "a softmax over a single number is always 1",
+                "use `tf.sigmoid` for one output, or give the softmax one output for each class",
+            )
+        elif op is not written:
             why, fix = (
                 "its second derivative is zero",
                 "use a smooth function there, such as `tanh`, `softplus` or `swish`",

@@ -1,0 +1,76 @@
+"""Where several answers are true, a finding gives the one that the user can act on."""
+
+import pytest
+from programs import blamed_line, faults, record
+
+POLICY = """
+w = tf.Variable([0.3, -0.2])
+"""
+EPISODE = """
+with tf.GradientTape() as tape:
+    probs = tf.nn.softmax(w)
+    action = {choose}
+    reward = 1.5 + action
+    chosen = {keep}  # <-
+    loss = -tf.math.log(chosen) * tf.constant(reward, tf.float32)
+tape.gradient(loss, w)
+"""
+CHOICES = ["np.random.choice(2, p=probs.numpy())", "np.argmax(probs)", "int(probs.numpy()[0] > 0.5)"]
+
+
+@pytest.mark.parametrize("choose", CHOICES)
+def test_the_probability_is_blamed_and_not_the_choice_of_action(choose):
+    program = EPISODE.format(choose=choose, keep="float(tf.gather(probs * 1.0, 1))")
+    recording, _ = record(program, before=POLICY)
+    assert [(fault.cause, fault.line) for fault in faults(recording)] == [("left-tensorflow", blamed_line(program))]
+
+
+@pytest.mark.parametrize("choose", CHOICES)
+def test_choosing_an_action_is_worth_no_note(choose):
+    recording, ran = record(EPISODE.format(choose=choose, keep="probs[action]"), before=POLICY)
+    assert (ran.error, recording.findings) == (None, [])
+
+
+def test_a_choice_is_blamed_when_it_is_the_only_way():
+    recording, _ = record(EPISODE.format(choose=CHOICES[0], keep="0.5"), before=POLICY)
+    (fault,) = faults(recording)
+    assert (fault.cause, "np.random.choice" in recording.explain()) == ("left-tensorflow", True)
+
+
+def test_a_step_inside_a_helper_comes_with_the_call_to_move():
+    program = """
+        def square(v):
+            return v * v
+        def forward():
+            return square(w)
+        def step():
+            out = forward()  # <-
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(out)
+            return tape.gradient(loss, w)
+        step()
+        """
+    (fault,) = faults(record(program, before=POLICY)[0])
+    assert (fault.related[0].line, fault.related[0].text) == (blamed_line(program), "this call runs the step")
+
+
+@pytest.mark.parametrize("error", ["labels - w[:, None] * 2.0", "tf.subtract(w[:, None] * 2.0, labels)"])
+def test_an_array_in_a_broadcast_has_its_name(error):
+    program = f"""
+        labels = np.ones(2, "float32")
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum({error})
+        tape.gradient(loss, w)
+        """
+    (note,) = record(program, before=POLICY)[0].findings
+    assert note.message.endswith("with every element of `labels`")
+
+
+def test_a_softmax_over_one_output_is_told_to_be_a_sigmoid():
+    program = """
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(tf.nn.softmax(w[:, None]))
+        tape.gradient(loss, w)
+        """
+    (fault,) = faults(record(program, before=POLICY)[0])
+    assert (fault.cause, "tf.sigmoid" in fault.fix) == ("zero-gradient", True)
