@@ -202,8 +202,13 @@ BUSY = """
 """
 
 
+@pytest.fixture(scope="module")
+def plain_results():
+    return [each.numpy().tobytes() for each in run(textwrap.dedent(BUSY)).names["results"]]
+
+
 @pytest.mark.parametrize("event", sorted(Watcher(values=False, draws=None).handlers))
-def test_a_fault_in_any_hook_spares_the_program(event, monkeypatch):
+def test_a_fault_in_any_hook_spares_the_program(event, plain_results, monkeypatch):
     def broken(*_):
         raise ZeroDivisionError("planted")
 
@@ -213,14 +218,11 @@ def test_a_fault_in_any_hook_spares_the_program(event, monkeypatch):
         original(self, **options)
         self.handlers[event] = broken
 
-    plain = run(textwrap.dedent(BUSY))
     monkeypatch.setattr(Watcher, "__init__", planted)
     with tapekit.record() as recording:
         recorded = run(textwrap.dedent(BUSY))
     assert recorded.error is None
-    assert [each.numpy().tobytes() for each in recorded.names["results"]] == [
-        each.numpy().tobytes() for each in plain.names["results"]
-    ]
+    assert [each.numpy().tobytes() for each in recorded.names["results"]] == plain_results
     assert f"{INCOMPLETE}: tapekit failed with ZeroDivisionError: planted" in recording.limits
 
 
