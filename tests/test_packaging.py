@@ -162,6 +162,7 @@ def test_run_tells_an_old_python_what_to_do(starter, monkeypatch):
             starter("lab")
 
 
+@pytest.mark.slow
 def test_no_skips_fails_every_kind_of_skip(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
     shutil.copy(ROOT / "conftest.py", tmp_path)

@@ -80,6 +80,7 @@ def test_wrong_options(hub, options, message):
         (settings(), "--instructor LOGIN"),
     ],
 )
+@pytest.mark.slow
 def test_wrong_sign_in_settings(hub, tmp_path, text, message):
     (tmp_path / "sign-in.toml").write_text(text)
     assert message in hub("init", "class", "--roster", ROSTER, "--sign-in", "sign-in.toml").stderr
