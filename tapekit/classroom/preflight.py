@@ -11,7 +11,6 @@ import psutil
 
 from tapekit.classroom import environment, programs, proxy
 from tapekit.classroom.folder import Folder, Settings
-from tapekit.draw.layout import graphviz_problem
 
 MIB_EACH = 600
 MIB_BASE = 1024
@@ -19,6 +18,9 @@ _FREE_GIB = 4
 
 
 def problems(folder: Folder, settings: Settings, people: int) -> list[str]:
+    # The drawing package would double the import time of the commands that need only `memory`.
+    from tapekit.draw.layout import graphviz_problem
+
     found = [
         _root(),
         _place(folder),

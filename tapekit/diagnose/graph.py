@@ -41,6 +41,10 @@ class Edge(NamedTuple):
     barrier: Barrier | None = None
     trip: Trip | None = None
 
+    @property
+    def only_chooses(self) -> bool:
+        return self.trip is not None and self.trip.only_chooses
+
 
 class Graph:
     def __init__(self, trace: Trace, code: Code) -> None:

@@ -124,12 +124,7 @@ class Names:
         return None
 
     def _layers_around(self, value: Value) -> list[Scope]:
-        layers, scope = [], self._trace.scopes.get(value.scope or 0)
-        while scope is not None:
-            if scope.kind == "layer":
-                layers.append(scope)
-            scope = self._trace.scopes.get(scope.parent or 0)
-        return layers
+        return [scope for scope in self._trace.scope_chain(value.scope) if scope.kind == "layer"]
 
     @cached_property
     def _forward(self) -> list[Value]:

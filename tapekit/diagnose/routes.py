@@ -25,8 +25,8 @@ _State = tuple[int, bool]
 
 def _plus(cost: _Cost, edge: Edge, cut: Cut | None) -> _Cost:
     barrier, ignored = cut is not None and cut not in GAPS, cut == "unwatched"
-    choice, missed = edge.trip is not None and edge.trip.only_chooses, cut in GAPS and not ignored
-    return cost[0] + barrier, cost[1] + choice, cost[2] + missed, cost[3] + ignored, cost[4] + 1
+    missed = cut in GAPS and not ignored
+    return cost[0] + barrier, cost[1] + edge.only_chooses, cost[2] + missed, cost[3] + ignored, cost[4] + 1
 
 
 class Routes:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tapekit.diagnose.code import Code
 from tapekit.recording import Exit, Site, Trace, Value
-from tapekit.source.flow import Expression
+from tapekit.source.flow import Expression, last_name
 from tapekit.source.module import span_of
 
 _LATEST = 32
@@ -43,7 +43,7 @@ class _Lead(NamedTuple):
 
 def _chooses(node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
-        return getattr(node.func, "attr", getattr(node.func, "id", None)) in _CHOOSERS
+        return last_name(node.func) in _CHOOSERS
     return isinstance(node, ast.Compare)
 
 

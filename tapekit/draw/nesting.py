@@ -92,11 +92,7 @@ class Nesting:
         return path
 
     def _chain(self, scope_id: int | None) -> list[Scope]:
-        chain = []
-        while (scope := self._trace.scopes.get(scope_id or 0)) is not None:
-            chain.append(scope)
-            scope_id = scope.parent
-        return chain[::-1][:_DEEPEST]
+        return self._trace.scope_chain(scope_id)[::-1][:_DEEPEST]
 
     def _within(self, holder: Scope | None, site: Site | None, visit: int) -> Iterator[Level]:
         """The loops and the statement around a site. Inside a layer, the site is only that of the layer's caller."""

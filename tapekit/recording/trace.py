@@ -259,3 +259,11 @@ class Trace(Struct):
     exits: list[Exit] = []
     limits: list[str] = []
     """Sentences on what could not be seen or kept."""
+
+    def scope_chain(self, scope_id: int | None) -> list[Scope]:
+        """That scope and those around it, innermost first."""
+        chain = []
+        while (scope := self.scopes.get(scope_id or 0)) is not None:
+            chain.append(scope)
+            scope_id = scope.parent
+        return chain

@@ -23,7 +23,7 @@ class Expression(NamedTuple):
     node: ast.AST
 
 
-def _last_name(node: ast.AST) -> str | None:
+def last_name(node: ast.AST) -> str | None:
     return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else None
 
 
@@ -72,12 +72,12 @@ class Flow:
 
     def calls_user_function(self, expression: Expression) -> bool:
         node = expression.node
-        return isinstance(node, ast.Call) and (_last_name(node.func) or "") in self._functions
+        return isinstance(node, ast.Call) and (last_name(node.func) or "") in self._functions
 
     def origins(self, expression: Expression) -> Iterator[Expression]:
         """The expressions that this one takes its data from directly."""
         file, node = expression
-        if _last_name(node.func if isinstance(node, ast.Call) else node) in _NOT_THE_DATA and not isinstance(
+        if last_name(node.func if isinstance(node, ast.Call) else node) in _NOT_THE_DATA and not isinstance(
             node, ast.Name
         ):
             return
@@ -111,7 +111,7 @@ class Flow:
             yield from self._passed(expression.file, key[0], key[1])
 
     def _returned(self, call: Expression) -> Iterator[Expression]:
-        for file, function in self._functions.get(_last_name(getattr(call.node, "func", call.node)) or "", ()):
+        for file, function in self._functions.get(last_name(getattr(call.node, "func", call.node)) or "", ()):
             if isinstance(function, ast.Lambda):
                 yield Expression(file, function.body)
             for node in ast.walk(function):
@@ -132,7 +132,7 @@ class Flow:
 
     @staticmethod
     def _lambda_name(holder: ast.AST | None) -> str | None:
-        return _last_name(holder.targets[0]) if isinstance(holder, ast.Assign) else None
+        return last_name(holder.targets[0]) if isinstance(holder, ast.Assign) else None
 
     def _key(self, expression: Expression) -> tuple[ast.AST | None, str] | None:
         file, node = expression
@@ -164,14 +164,14 @@ class Flow:
         elif isinstance(node, ast.Lambda) and (name := self._lambda_name(self.modules[file].parent(node))):
             self._functions[name].append(Expression(file, node))
         elif isinstance(node, ast.Call):
-            self._calls[_last_name(node.func) or ""].append(Expression(file, node))
+            self._calls[last_name(node.func) or ""].append(Expression(file, node))
             if isinstance(node.func, ast.Attribute) and node.func.attr in _COLLECTING:
                 for given in node.args:
                     self._store(file, node.func.value, given)
 
     def _store(self, file: str, target: ast.expr, value: ast.AST, position: int | None = None) -> None:
         if isinstance(target, ast.Tuple | ast.List):
-            zipped = isinstance(value, ast.Call) and _last_name(value.func) == "zip"
+            zipped = isinstance(value, ast.Call) and last_name(value.func) == "zip"
             parts = getattr(value, "args" if zipped else "elts", [])
             for index, part in enumerate(target.elts):
                 if len(parts) == len(target.elts):

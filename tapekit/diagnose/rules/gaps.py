@@ -122,14 +122,9 @@ def _not_recording(case: Case, leg: Leg, op: Op, subject: str) -> Explanation:
 
 def _reached_from(case: Case, op: Op) -> list[tuple[Site | None, str]]:
     """For a step inside a helper or a model's `call`, the line to move is the call that led there."""
-    scopes, shared = case.trace.scopes, set[int]()
-    scope = scopes.get(case.call.scope or 0)
-    while scope is not None:
-        shared.add(scope.id)
-        scope = scopes.get(scope.parent or 0)
-    site, scope = None, scopes.get(op.scope or 0)
-    while scope is not None and scope.id not in shared:
-        site, scope = scope.site or site, scopes.get(scope.parent or 0)
+    shared = {scope.id for scope in case.trace.scope_chain(case.call.scope)}
+    outermost_first = reversed(case.trace.scope_chain(op.scope))
+    site = next((scope.site for scope in outermost_first if scope.site and scope.id not in shared), None)
     if site is None or op.site is None or (site.file, site.line) == (op.site.file, op.site.line):
         return []
     return [(site, "this call runs the step")]

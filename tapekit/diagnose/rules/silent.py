@@ -43,7 +43,7 @@ def _is_worth_telling(case: Case, route: Route) -> bool:
     values = [case.trace.values[leg.edge.end] for leg in route]
     if any(not is_differentiable(value.dtype) or value.variable for value in values):
         return False
-    if any(leg.edge.trip and leg.edge.trip.only_chooses for leg in route):
+    if any(leg.edge.only_chooses for leg in route):
         return False
     barriers = (leg for leg in route if leg.cut and leg.cut not in GAPS and leg.edge.op)
     return all(leg.edge.op and not leg.edge.op.call and case.names.expression(leg.edge.end) for leg in barriers)

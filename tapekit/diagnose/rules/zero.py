@@ -148,9 +148,7 @@ def _explain(case: Case, loss: _Loss) -> Explanation:
     else:
         fallback = "it is flat at these values", "move its input to where it has a slope, or use a smooth stand-in"
         why, fix = next((words for types, words in _WHY.items() if written.type in types), fallback)
-        if written.type in ("Softmax", "LogSoftmax") and (case.trace.values[written.inputs[0]].shape or ())[-1:] == (
-            1,
-        ):
+        if _is_softmax_of_one(case, written):
             why, fix = (
                 "a softmax over a single number is always 1",
                 "use `tf.sigmoid` for one output, or give the softmax one output for each class",
@@ -164,6 +162,10 @@ def _explain(case: Case, loss: _Loss) -> Explanation:
     return Explanation(
         "zero-gradient", written.site, f"the gradient becomes zero here: {why}", reason, fix, cut_label="zero", op=op
     )
+
+
+def _is_softmax_of_one(case: Case, op: Op) -> bool:
+    return op.type in ("Softmax", "LogSoftmax") and (case.trace.values[op.inputs[0]].shape or ())[-1:] == (1,)
 
 
 def _range(case: Case, op: Op) -> str:
