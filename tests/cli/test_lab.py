@@ -99,7 +99,8 @@ def wait_for_port(port):
 def run_cell(connection_file, code):
     client, messages = BlockingKernelClient(connection_file=str(connection_file)), []
     client.load_connection_file()
-    client.start_channels()
+    # With a heartbeat, the client takes a kernel that needs over a second to start for a dead one.
+    client.start_channels(hb=False)
     try:
         client.wait_for_ready(timeout=120)
         client.execute_interactive(code, output_hook=messages.append, timeout=240)
