@@ -1,5 +1,6 @@
 """Rules for a whole test run, the lessons included."""
 
+import gc
 import os
 
 import pytest
@@ -46,6 +47,11 @@ def pytest_collection_modifyitems(config, items):
     else:
         for item in gpu_tests:
             item.add_marker(pytest.mark.skip(reason="TensorFlow sees no GPU"))
+
+
+def pytest_collection_finish():
+    # A full collection would otherwise go through all of TensorFlow's modules, for half a second each time.
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

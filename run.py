@@ -41,8 +41,8 @@ def main(arguments: "list[str]") -> None:
 
 
 def pytest_arguments(given: "list[str]") -> "list[str]":
-    # A notebook's cells share a kernel, so each file stays with one process.
-    given = ["-n", "auto", "--maxprocesses=4", "--dist=loadfile", *given]
+    # A notebook's cells share a kernel, so each file stays with one process. Files that share a server stay in order.
+    given = ["-n", "auto", "--maxprocesses=4", "--dist=loadfile", "--no-loadscope-reorder", *given]
     if "--quick" in given:
         return ["-m", "not slow", *(word for word in given if word != "--quick")]
     # As `testpaths`, the two folders give way to any path that the user names.
