@@ -13,6 +13,7 @@ from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 import nbformat
+from ports import wait_until_listening
 
 from tapekit.launch import lab
 
@@ -59,6 +60,8 @@ def serve(home):
         "--no-browser",
         "--allow-root",
         "--ServerApp.ip=127.0.0.1",
+        # Two servers that start together would both find the default port free.
+        "--ServerApp.port=0",
         f"--ServerApp.root_dir={folder}",
         "--LabApp.expose_app_in_browser=True",
         "--LabApp.extension_manager=readonly",
@@ -76,7 +79,9 @@ def serve(home):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")
             time.sleep(0.1)
-        yield Server(json.loads(announced[0].read_text())["url"], token, folder)
+        address = json.loads(announced[0].read_text())["url"]
+        wait_until_listening(address)
+        yield Server(address, token, folder)
     finally:
         process.terminate()
         try:

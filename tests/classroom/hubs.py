@@ -2,9 +2,7 @@
 
 import contextlib
 import csv
-import os
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -13,6 +11,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import requests
+from ports import two_free_ports
 
 from tapekit.classroom import accounts
 from tapekit.classroom.folder import Folder
@@ -20,15 +19,6 @@ from tapekit.classroom.folder import Folder
 PATIENCE = 180
 _LIFETIME_MINUTES = 20
 """After this, a hub and its servers end even if their test run was killed."""
-
-
-def two_free_ports():
-    """Below the range that outgoing connections take theirs from."""
-    for port in range(20000 + 2 * (os.getpid() % 4000), 32000, 2):
-        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            socket.create_server(("127.0.0.1", port + 1)).close()
-            return port
-    raise RuntimeError("There are no two free ports in a row.")
 
 
 def until(condition, patience=PATIENCE, pause=0.2):

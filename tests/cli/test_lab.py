@@ -1,16 +1,14 @@
 import json
 import os
 import re
-import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
-from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from jupyter_client import BlockingKernelClient
+from ports import wait_until_listening
 
 from tapekit.launch import lab
 
@@ -67,7 +65,7 @@ def test_lab_opens_the_tour_on_a_quiet_kernel_of_this_python(tmp_path):
             addresses = (re.search(r"(http://127\S+?)(/lab\S*)\?(token=\w+)", line) for line in server.stderr)
             base, page, token = next(filter(None, addresses)).groups()
             assert page == "/lab/tree/00-tour.ipynb"
-            wait_for_port(urlsplit(base).port)
+            wait_until_listening(base)
 
             def api(path, data=None):
                 with build_opener(ProxyHandler({})).open(f"{base}/api/{path}?{token}", data, timeout=60) as response:
@@ -85,15 +83,6 @@ def test_lab_opens_the_tour_on_a_quiet_kernel_of_this_python(tmp_path):
         finally:
             server.terminate()
             server.communicate(timeout=60)
-
-
-def wait_for_port(port):
-    """Jupyter prints its address before it listens there."""
-    for _ in range(600):
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) == 0:
-                return
-        time.sleep(0.1)
 
 
 def run_cell(connection_file, code):
