@@ -1,6 +1,8 @@
-"""Time for ResNet50's findings and first picture ÷ one plain step, for a healthy step and for one with a cut."""
+"""Time for ResNet50's findings and first picture ÷ one plain step, for a healthy step and for each way to fail."""
 
 import statistics
+from collections.abc import Callable
+from functools import partial
 
 import tensorflow as tf
 import workloads
@@ -9,26 +11,37 @@ from timing import seconds
 import tapekit
 
 TURNS = 5
+Loss = Callable[[tf.Tensor], tf.Tensor]
 
 
 def main() -> None:
-    model, batch = workloads.resnet50_model(), tf.random.normal((1, 224, 224, 3))
+    model, other = workloads.resnet50_model(), workloads.resnet50_model()
+    batch = tf.random.normal((1, 224, 224, 3))
+    losses: dict[str, Loss] = {
+        "healthy": tf.square,
+        "a cut": tf.round,
+        "one of two paths cut": lambda scores: scores * tf.stop_gradient(scores),
+        "a branch": lambda scores: tf.ones(1) if scores[0, 0] > 0 else tf.zeros(1),
+        "another model's loss": lambda _: other(batch, training=True),
+        "zero": lambda scores: scores * 0,
+        "NaN": lambda scores: tf.sqrt(scores - 100),
+    }
 
-    def step(*, cut: bool) -> None:
+    def step(loss_of: Loss) -> None:
         with tf.GradientTape() as tape:
-            scores = model(batch, training=True)
-            loss = tf.reduce_mean(tf.round(scores) if cut else tf.square(scores))
+            loss = tf.reduce_mean(loss_of(model(batch, training=True)))
         tape.gradient(loss, model.trainable_variables)
 
-    step(cut=False)
-    for cut in (False, True):
+    step(tf.square)
+    for name, loss_of in losses.items():
         ratios = []
         for _ in range(TURNS):
-            plain = seconds(lambda: step(cut=False))
+            plain = seconds(partial(step, tf.square))
             with tapekit.record() as recording:
-                step(cut=cut)
+                step(loss_of)
             ratios.append(seconds(recording.to_svg) / plain)
-        print(f"ResNet50 {'with a cut' if cut else 'healthy'}: {statistics.median(ratios):.2f}")
+        causes = ", ".join(finding.cause for finding in recording.findings) or "no finding"
+        print(f"{name} ({causes}): {statistics.median(ratios):.2f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """One gradient call under examination, and the form in which a rule answers."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import Any, TypeVar, TypeVarTuple, cast
 
 from tapekit.diagnose.code import Code
 from tapekit.diagnose.finding import Severity
@@ -9,6 +11,9 @@ from tapekit.diagnose.names import Names
 from tapekit.diagnose.routes import Leg, Route, Routes
 from tapekit.diagnose.sight import Sight
 from tapekit.recording import Op, Site, Summary, Value
+
+_Arguments = TypeVarTuple("_Arguments")
+_Answer = TypeVar("_Answer")
 
 
 @dataclass
@@ -38,6 +43,8 @@ class Case:
         self.call = sight.call
         self.graph = sight.graph
         self.trace = sight.graph.trace
+        self.answers: dict[Hashable, Any] = {}
+        """See `once_per_case`."""
 
     @cached_property
     def routes(self) -> Routes:
@@ -97,3 +104,15 @@ class Case:
             return ""
         elsewhere = self.call.site is None or site.file != self.call.site.file
         return f" on line {site.line}" + f" of {site.file}" * elsewhere
+
+
+def once_per_case(ask: Callable[[Case, *_Arguments], _Answer]) -> Callable[[Case, *_Arguments], _Answer]:
+    """For a walk over the graph that is the same for every source. A model has hundreds, and rules run for each."""
+
+    @wraps(ask)
+    def remembering(case: Case, /, *arguments: *_Arguments) -> _Answer:
+        if (key := (ask, arguments)) not in case.answers:
+            case.answers[key] = ask(case, *arguments)
+        return cast(_Answer, case.answers[key])
+
+    return remembering

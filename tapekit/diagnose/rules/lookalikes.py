@@ -1,6 +1,6 @@
 """Sources that stand beside what the target used: a slice, a copy or a second evaluation of it."""
 
-from tapekit.diagnose.case import Case, Explanation
+from tapekit.diagnose.case import Case, Explanation, once_per_case
 from tapekit.recording import Value, is_differentiable
 
 _COPIES = {
@@ -69,12 +69,24 @@ def _origins(case: Case, source: int) -> tuple[list[Value] | None, list[Value]]:
     return shared, own
 
 
+@once_per_case
+def _made_by(case: Case, op_type: str, shape: tuple[int | None, ...] | None) -> list[Value]:
+    """The target's ingredients of this shape that such an op made."""
+    values = (case.trace.values[key] for key in sorted(case.upstream))
+    return [value for value in values if value.shape == shape and (op := case.maker(value.id)) and op.type == op_type]
+
+
+@once_per_case
+def _data_of_size(case: Case, size: int | None) -> list[Value]:
+    values = (case.trace.values[key] for key in sorted(case.upstream))
+    return [value for value in values if value.kind in ("imported", "earlier") and value.size == size]
+
+
 def _second_evaluation(case: Case, source: Value) -> Value | None:
     maker = case.maker(source.id)
     if maker is None or source.variable:
         return None
-    alike = (case.trace.values[key] for key in sorted(case.upstream))
-    same_op = [v for v in alike if v.shape == source.shape and (op := case.maker(v.id)) and op.type == maker.type]
+    same_op = _made_by(case, maker.type, source.shape)
     equal = next((value for value in same_op if source.summary and value.summary == source.summary), None)
     layer = case.trace.scopes.get(source.scope or 0)
     if equal is None and layer is not None and layer.kind == "layer":
@@ -90,11 +102,10 @@ def _equal(case: Case, data: Value) -> Value | None:
         or (data.size != 1 and data.summary.low == data.summary.high)
     ):
         return None
-    for key in sorted(case.upstream):
-        other = case.trace.values[key]
-        if other.kind in ("imported", "earlier") and other.size == data.size and other.summary is not None:
+    for other in _data_of_size(case, data.size):
+        if other.summary is not None:
             extremes = zip((other.summary.low, other.summary.high), (data.summary.low, data.summary.high), strict=True)
             close = all(a is not None and b is not None and abs(a - b) <= 1e-6 * abs(b) for a, b in extremes)
-            if close and (data.size != 1 or (case.names.expression(key) and case.names.expression(data.id))):
+            if close and (data.size != 1 or (case.names.expression(other.id) and case.names.expression(data.id))):
                 return other
     return None

@@ -61,7 +61,7 @@ def explain_cut_route(case: Case, source: int, route: Route, subject: str) -> Ex
         otherwise = "remove the `stop_gradient`" if found.cause == "stop-gradient" else found.fix
         found.fix = f"nothing, if that part is meant to be held constant; otherwise {otherwise}"
         end = route[-1].edge.end
-        found.route = route + (Routes(case.sight, case.call.targets).of(end) or [])
+        found.route = route + (case.routes.of(end) or [])
     return found
 
 

@@ -2,13 +2,13 @@
 
 import ast
 
-from tapekit.diagnose.case import Case, Explanation
+from tapekit.diagnose.case import Case, Explanation, once_per_case
 from tapekit.diagnose.graph import NUMPY_FUNCTIONS
 from tapekit.diagnose.routes import Routes
 from tapekit.diagnose.rules.barriers import explain_barrier
 from tapekit.diagnose.rules.lookalikes import explain_lookalike
 from tapekit.diagnose.rules.watching import explain_not_trainable, explain_replaced
-from tapekit.recording import Exit, Value, is_differentiable
+from tapekit.recording import Exit, Op, Site, Value, is_differentiable
 
 _DECISIONS_EXAMINED = 16
 
@@ -30,15 +30,19 @@ def explain_unconnected(case: Case, source: int, subject: str) -> Explanation:
 
 def drops_out(case: Case, source: int) -> bool:
     """Whether the target is built on a gradient of something that did depend on this source."""
+    return case.graph.identity(source) in _behind_inner_gradients(case)
+
+
+@once_per_case
+def _behind_inner_gradients(case: Case) -> set[int]:
     inner = {op.call for key in case.upstream if (op := case.maker(key)) and op.call}
     targets = [target for call in case.trace.calls if call.moment in inner for target in call.targets]
-    return case.graph.identity(source) in map(case.graph.identity, case.graph.upstream(targets))
+    return set(map(case.graph.identity, case.graph.upstream(targets)))
 
 
 def _swapped(case: Case, source: int, subject: str) -> Explanation | None:
     if case.trace.values[source].variable is not None:
         return None
-    backwards = Routes(case.sight, [source])
     behind = set(map(case.graph.identity, case.graph.upstream([source])))
     target = next((key for key in case.call.targets if case.graph.identity(key) in behind), None)
     if target is None:
@@ -51,7 +55,7 @@ def _swapped(case: Case, source: int, subject: str) -> Explanation | None:
         "the target comes first, then the sources",
         f"The source {subject} is computed from the target {case.target}, not the other way round.",
         f"swap them: `{function}({texts[0]}, {texts[1]})`" if all(texts) else "swap the two arguments",
-        route=backwards.of(target) or [],
+        route=Routes(case.sight, [source]).of(target) or [],
     )
 
 
@@ -70,13 +74,20 @@ def _steers(case: Case, decision: Exit) -> bool:
     return any(site.file == decision.site.file and site.line in lines for site in sites)
 
 
-def _only_decides(case: Case, source: int, subject: str) -> Explanation | None:
-    """The source went into a comparison, and Python took a branch by it."""
+@once_per_case
+def _decisions(case: Case) -> list[tuple[Exit, Routes]]:
+    """The values by which Python took a branch towards the target, each with the routes to it."""
     during = range(case.sight.entered, max(case.call.targets, default=0))
     decisions = {each.site: each for each in case.trace.exits if each.how in ("bool", "int") and each.id in during}
-    for decision in [*decisions.values()][:_DECISIONS_EXAMINED]:
-        route = Routes(case.sight, [decision.value]).of(source)
-        found = explain_barrier(case, route, subject) if route and _steers(case, decision) else None
+    examined = [*decisions.values()][:_DECISIONS_EXAMINED]
+    return [(decision, Routes(case.sight, [decision.value])) for decision in examined if _steers(case, decision)]
+
+
+def _only_decides(case: Case, source: int, subject: str) -> Explanation | None:
+    """The source went into a comparison, and Python took a branch by it."""
+    for decision, routes in _decisions(case):
+        route = routes.of(source)
+        found = explain_barrier(case, route, subject) if route else None
         if found is not None and found.cause == "non-differentiable-op":
             found.reason = (
                 f"The only use of {subject} is to choose a branch{case.on_line(decision.site)}. The tape records "
@@ -94,11 +105,13 @@ def _statistic(case: Case, source: int, subject: str) -> Explanation | None:
     return None
 
 
+@once_per_case
 def _strangers(case: Case, kind: str) -> list[Value]:
     values = (case.trace.values[key] for key in sorted(case.upstream))
     return [value for value in values if value.kind == kind and value.device and is_differentiable(value.dtype)]
 
 
+@once_per_case
 def _has_variable(case: Case) -> bool:
     return any(case.trace.values[key].trainable for key in case.used)
 
@@ -145,10 +158,15 @@ def _sibling_result(case: Case, source: int, subject: str) -> Explanation | None
     )
 
 
+@once_per_case
+def _first_numpy_function(case: Case) -> Op | None:
+    floats = (key for key in sorted(case.upstream) if is_differentiable(case.trace.values[key].dtype))
+    return next((op for key in floats if (op := case.maker(key)) and op.type in NUMPY_FUNCTIONS), None)
+
+
 def _out_of_numpy(case: Case, subject: str) -> Explanation | None:
     """In a graph, the body of `numpy_function` runs later and unseen."""
-    floats = (key for key in sorted(case.upstream) if is_differentiable(case.trace.values[key].dtype))
-    op = next((op for key in floats if (op := case.maker(key)) and op.type in NUMPY_FUNCTIONS), None)
+    op = _first_numpy_function(case)
     if op is None or _has_variable(case):
         return None
     return Explanation(
@@ -162,18 +180,30 @@ def _out_of_numpy(case: Case, subject: str) -> Explanation | None:
     )
 
 
+@once_per_case
+def _is_constant(case: Case) -> bool:
+    variables = (key for key in case.upstream if case.trace.values[key].variable is not None)
+    return bool(case.upstream) and not any(variables) and case.upstream.isdisjoint(case.sight.watches)
+
+
+@once_per_case
+def _uses_outer_data(case: Case) -> bool:
+    return any(key < case.sight.entered and key not in case.call.targets for key in case.upstream)
+
+
+@once_per_case
+def _last_own_site(case: Case) -> Site | None:
+    """Under `fit`, Keras finishes the target, and the user's own part of it lies further back."""
+    sites = (case.trace.values[key].site for key in sorted(case.upstream, reverse=True))
+    return next((site for site in sites if site and site != case.call.site), case.call.site)
+
+
 def _constant_target(case: Case, source: int, subject: str) -> Explanation | None:
-    values = [case.trace.values[key] for key in case.upstream]
-    if not values or any(value.variable is not None or value.id in case.sight.watches for value in values):
+    if not _is_constant(case) or (case.trace.values[source].variable is None and _uses_outer_data(case)):
         return None
-    outer_data = any(value.id < case.sight.entered and value.id not in case.call.targets for value in values)
-    if outer_data and case.trace.values[source].variable is None:
-        return None
-    # Under `fit`, Keras finishes the target, and the user's own part of it lies further back.
-    sites = [value.site for value in sorted(values, key=lambda value: value.id) if value.site != case.call.site]
     return Explanation(
         "constant-target",
-        next(filter(None, reversed(sites)), case.call.site),
+        _last_own_site(case),
         "this depends on no variable and nothing watched",
         f"{case.target} is a first derivative that came out constant, and TensorFlow gives None rather than zero for "
         "its gradient."
@@ -197,20 +227,23 @@ def _unused(case: Case, source: int, subject: str) -> Explanation:
     if drops_out(case, source):
         found.reason = f"{case.target} is built on a derivative, and taking that derivative removed {subject}."
         found.fix = f"if that is meant, leave {subject} out of the sources, or skip the None when applying gradients"
-    elif last := _dead_end(case, source):
-        found.related = [(last.site, f"its last result is made here, and does not go into {case.target}")]
+    elif last := _dead_ends(case).get(case.graph.identity(source)):
+        found.related = [
+            (case.trace.values[last].site, f"its last result is made here, and does not go into {case.target}")
+        ]
     elif earlier := next(filter(None, (case.names.given(value.id) for value in _strangers(case, "earlier"))), None):
         found.reason += f" If it went into `{earlier}`, that was before recording began, and so outside this tape."
     return found
 
 
-def _dead_end(case: Case, source: int) -> Value | None:
-    """The last thing that the block made from the source."""
-    reached, last = {case.graph.identity(source)}, None
-    for op in case.trace.ops.values():
+@once_per_case
+def _dead_ends(case: Case) -> dict[int, int]:
+    """For each value that the block used, the last thing that it made from it."""
+    ends: dict[int, int] = {}
+    for op in reversed(case.trace.ops.values()):
         in_block = case.sight.entered < op.id < case.call.moment and case.call.tape in op.open and not op.call
-        made = case.trace.values[op.outputs[0]] if in_block and op.outputs else None
-        if made and made.variable is None and not reached.isdisjoint(map(case.graph.identity, op.inputs)):
-            reached.update(op.outputs)
-            last = made
-    return last
+        if in_block and op.outputs and case.trace.values[op.outputs[0]].variable is None:
+            last = max(ends.get(key, op.outputs[0]) for key in op.outputs)
+            for key in map(case.graph.identity, op.inputs):
+                ends[key] = max(last, ends.get(key, last))
+    return ends
