@@ -42,6 +42,7 @@ NEEDS = {
         "_gradient_registry.lookup",
         "_EagerTensorBase._numpy",
         "EagerTensor._numpy_internal",
+        "EagerTensor._num_elements",
         "EagerTensor._shape_tuple",
         "EagerTensor._datatype_enum",
         "EagerTensor._id",

@@ -19,7 +19,6 @@ from tapekit.recording import Scope, Site
 Place = tuple[Site | None, int | None]
 """A site and the id of its scope."""
 
-_DEPTHS_KEPT = 3
 _KERAS_LAYER = os.path.join("keras", "src", "layers", "layer.py")
 
 
@@ -63,35 +62,15 @@ class Locator:
         self._kinds = _library_kinds.copy()
         self._codes: list[CodeType] = []
         self._sites: dict[tuple[int, int], Site | None] = {}
-        self._depths: dict[tuple[int, int, str], tuple[int, ...]] = {}
-        """How many library frames lie between an instruction and an op. Walking them costs as much as the op."""
         self._already_running = set(_stack(sys._getframe()))
         self._open: dict[FrameType, Place] = {}
         """The frames that were on the stack last time, outermost first, with the site outside each and its scope."""
         self._innermost: FrameType | None = None
 
-    def locate(self, op_type: str | None = None) -> Place:
-        """Where the program stands. Given the op that is running, a stack that was walked before is skipped."""
-        innermost = self._innermost
-        if op_type is None or innermost is None:
-            return self._walk()[0]
-        key = id(innermost.f_code), innermost.f_lasti, op_type
-        for depth in self._depths.get(key, ()):
-            try:
-                if sys._getframe(depth) is innermost:
-                    site, scope = self._open[innermost]
-                    return self._site(innermost) or site, scope
-            except ValueError:
-                continue
-        place, depth = self._walk()
-        if self._innermost is innermost:
-            self._depths[key] = (*self._depths.get(key, ())[-_DEPTHS_KEPT:], depth)
-        return place
-
-    def _walk(self) -> tuple[Place, int]:
-        """Ends at the first frame that was seen before, and also gives its depth below the caller."""
+    def locate(self) -> Place:
+        """Where the program stands. The walk ends at the first frame that was seen before."""
         kinds, known = self._kinds, self._open
-        fresh, depth = [], 0
+        fresh = []
         frame = sys._getframe().f_back
         while frame is not None:
             kind = kinds.get(id(frame.f_code))
@@ -103,7 +82,6 @@ class Locator:
                     break
                 fresh.append(frame)
             frame = frame.f_back
-            depth += 1
         if frame is not self._innermost:
             while known and next(reversed(known)) is not frame:
                 known.popitem()
@@ -115,7 +93,7 @@ class Locator:
             scope = self._enter(frame, site, scope)
             known[frame], self._innermost = (site, scope), frame
             site = self._site(frame) or site
-        return (site, scope), depth
+        return site, scope
 
     def user_frames(self) -> list[FrameType]:
         """As of the latest `locate`, innermost first."""

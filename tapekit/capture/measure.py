@@ -15,7 +15,8 @@ SMALL = 64
 """The most elements that are kept one by one."""
 _THUMBNAIL = 16
 _COPY_FROM_DEVICE = 1 << 16
-_ROUNDING = {"float64": 2.0**-52, "complex128": 2.0**-52}
+_TINY, _TINY_IN_DOUBLE = 100 * 2.0**-23, 100 * 2.0**-52
+"""A hundred roundings."""
 
 
 def number(value: float) -> Number:
@@ -33,7 +34,7 @@ def to_array(tensor: Any) -> NDArray[Any]:
 
 
 def _stays_on_device(tensor: Any) -> bool:
-    return "CPU" not in tensor.backing_device and math.prod(tensor._shape_tuple()) > _COPY_FROM_DEVICE
+    return "CPU" not in tensor.backing_device and tensor._num_elements() > _COPY_FROM_DEVICE
 
 
 def _thumbnail(array: NDArray[Any]) -> tuple[tuple[Number, ...], ...]:
@@ -47,16 +48,16 @@ def _thumbnail(array: NDArray[Any]) -> tuple[tuple[Number, ...], ...]:
 
 
 def summarise(tensor: Any, *, thumbnail: bool) -> Summary:
-    if not tensor._shape_tuple() and type(only := tensor._numpy_internal().item()) is float and math.isfinite(only):
-        return Summary(only, only, 0, 0, (only,))
+    if 0 < tensor._num_elements() <= SMALL and (small := tensor._numpy_internal()).dtype.kind != "c":
+        numbers = tuple(map(float, small.ravel().tolist() if small.shape else (small,)))
+        if math.isfinite(sum(numbers)):
+            return Summary(min(numbers), max(numbers), 0, 0, numbers)
     if _stays_on_device(tensor) and tensor.dtype.is_floating:
         with context.eager_mode(), record.stop_recording(), tf.device(tensor.device):
             low, high = float(tf.reduce_min(tensor)), float(tf.reduce_max(tensor))
             if bool(tf.reduce_all(tf.math.is_finite(tensor))) and not thumbnail:
                 return Summary(low, high)
     array = to_array(tensor)
-    if 0 < array.size <= SMALL and math.isfinite(sum(numbers := tuple(array.ravel().tolist()))):
-        return Summary(min(numbers), max(numbers), 0, 0, numbers)
     finite = array[np.isfinite(array)]
     nans = int(np.isnan(array).sum()) if finite.size < array.size else 0
     summary = Summary(nans=nans, infinities=array.size - finite.size - nans)
@@ -77,42 +78,42 @@ def _peak(tensor: Any) -> Any:
             magnitudes = tf.abs(tensor)
             # A GPU's maximum may pass over NaN, but a sum of zeros times each element cannot.
             return tf.reduce_max(magnitudes) + tf.reduce_sum(magnitudes * 0)
-    # A view through the buffer protocol, to spare the copy.
-    viewable = "CPU" in tensor.backing_device and tensor.dtype in (tf.float32, tf.float64)
-    array = np.asarray(tensor) if viewable else to_array(tensor)
+    array = to_array(tensor)
     return np.maximum(array.max(), -array.min())
 
 
-def _tiny(gradient: Any) -> float:
-    return 100 * _ROUNDING.get(gradient.dtype.name, 2.0**-23)
+def _squared_norms(gradients: list[Any], device: str) -> list[float]:
+    """One pass over each, and on an accelerator one wait for all."""
+    if "CPU" in device:
+        return [float(np.vdot(array := gradient._numpy_internal(), array)) for gradient in gradients]
+    with context.eager_mode(), record.stop_recording(), tf.device(device):
+        halves = to_array(tf.stack([tf.raw_ops.L2Loss(t=gradient) for gradient in gradients]))
+    return [2 * half for half in halves.tolist()]
 
 
 def _plainly_sound(gradients: list[Any]) -> set[int]:
-    """The places of those on an accelerator that one op each, and one wait for all, show to be finite and not tiny."""
+    """The places of those whose norm shows them to be finite and not tiny."""
     by_device = defaultdict(list)
     for place, gradient in enumerate(gradients):
-        if "CPU" not in gradient.backing_device and gradient.dtype == tf.float32:
-            by_device[gradient.device].append(place)
+        if gradient.dtype is tf.float32:
+            by_device[gradient.backing_device].append(place)
     sound = set()
     for device, places in by_device.items():
-        with context.eager_mode(), record.stop_recording(), tf.device(device):
-            half_squares = to_array(tf.stack([tf.raw_ops.L2Loss(t=gradients[place]) for place in places]))
-        for place, half in zip(places, half_squares.tolist(), strict=True):
+        for place, squares in zip(places, _squared_norms([gradients[place] for place in places], device), strict=True):
             # The largest square is at least their mean. Twice that bound leaves room for rounding.
-            if math.prod(gradients[place]._shape_tuple()) * _tiny(gradients[place]) ** 2 < half < math.inf:
+            if 2 * gradients[place]._num_elements() * _TINY**2 < squares < math.inf:
                 sound.add(place)
     return sound
+
+
+def _status(gradient: Any, peak: float) -> Status:
+    tiny = _TINY_IN_DOUBLE if gradient.dtype in (tf.float64, tf.complex128) else _TINY
+    return "nan" if not math.isfinite(peak) else "zero" if peak == 0 else "tiny" if peak < tiny else "ok"
 
 
 def statuses(gradients: list[Any]) -> list[Status]:
     """How each eager gradient came out. `tiny` only says that rounding is worth ruling out."""
     sound = _plainly_sound(gradients)
     # On an accelerator a peak is a tensor, and all are launched before any is waited for.
-    peaks = [
-        _peak(gradient) if place not in sound and math.prod(gradient._shape_tuple()) else 1.0
-        for place, gradient in enumerate(gradients)
-    ]
-    found: list[Status] = []
-    for tiny, peak in zip(map(_tiny, gradients), map(float, peaks), strict=True):
-        found.append("nan" if not math.isfinite(peak) else "zero" if peak == 0 else "tiny" if peak < tiny else "ok")
-    return found
+    peaks = {place: _peak(each) for place, each in enumerate(gradients) if place not in sound and each._num_elements()}
+    return [_status(each, float(peaks[place])) if place in peaks else "ok" for place, each in enumerate(gradients)]

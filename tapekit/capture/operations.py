@@ -85,7 +85,7 @@ class Operations:
         if self.muted:
             return None
         name = op_type if isinstance(op_type, str) else op_type.decode()
-        place = self.fixed_place or self._locator.locate(name)
+        place = self.fixed_place or self._locator.locate()
         values = [*map(self._ledger.by_tensor.get, map(_tensor_id_of, inputs))]
         if not all(values):
             given = given_inputs(arguments) if arguments else inputs
@@ -126,7 +126,7 @@ class Operations:
 
     def converted(self, tensor: Any, arguments: tuple[Any, ...]) -> None:
         if not self.muted and tensor is not arguments[0]:
-            self._ledger.add(tensor, "imported", None, *(self.fixed_place or self._locator.locate("Const")))
+            self._ledger.add(tensor, "imported", None, *(self.fixed_place or self._locator.locate()))
 
     def variable_accessed(self, _: None, arguments: tuple[Any, ...]) -> None:
         self._tapes.accessed(self._ledger.variable(arguments[0]))

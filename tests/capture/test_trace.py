@@ -91,6 +91,23 @@ def test_ops_say_where_they_ran():
     assert [trace.values[op.outputs[0]].device for op in forward_ops(trace, "Sin")] == ["CPU:1", "CPU:0"]
 
 
+def test_an_op_keeps_its_line_after_a_library_ran_the_same_one_from_that_place():
+    recording, _ = record(
+        """
+        def mine(x):
+            return keras.ops.relu(x)
+        class Mine(keras.layers.Layer):
+            def call(self, x):
+                return keras.ops.matmul(x, x)
+        x = tf.ones((2, 2), tf.float64)
+        for step in [keras.activations.relu, keras.activations.relu, mine, keras.layers.Dense(2), Mine()] * 2:
+            step(x)
+        """
+    )
+    assert [op.site.line for op in forward_ops(recording.trace, "Relu")] == [9, 9, 3] * 2
+    assert [op.site.line for op in forward_ops(recording.trace, "MatMul")] == [9, 6] * 2
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("values", [False, True])
 @pytest.mark.parametrize(("element", "status"), [(1.0, "ok"), (0.0, "nan"), (-1.0, "nan")])

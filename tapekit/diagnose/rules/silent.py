@@ -29,7 +29,7 @@ def cut_routes(case: Case, sources: list[int]) -> dict[int, Route]:
             frontier += filter(case.sight.cut, edges)
             starts = tuple(edge.start for edge in edges if not case.sight.cut(edge))
         for start in starts:
-            if start not in carried:
+            if start not in carried and is_differentiable(case.trace.values[start].dtype):
                 carried.add(start)
                 waiting.append(start)
     first = [edge for edge in frontier if edge.barrier != "custom"]
@@ -99,11 +99,13 @@ def _summed_target(case: Case) -> Iterator[tuple[str, Explanation]]:
 def _broadcast(case: Case) -> Iterator[tuple[str, Explanation]]:
     for op in case.trace.ops.values():
         shape = case.trace.values[op.outputs[0]].shape if op.type in _ELEMENTWISE and not op.call else None
-        if not shape or len(shape) != 2 or shape[0] != shape[1] or op.outputs[0] not in case.upstream:
+        if not shape or len(shape) != 2 or shape[0] != shape[1]:
             continue
         by_shape = {case.trace.values[each].shape: each for each in op.inputs}
         column, row = by_shape.get((shape[0], 1)), by_shape.get((shape[0],))
-        if column is None or row is None or shape[0] in (1, None) or _is_deliberate(case, op, column):
+        if column is None or row is None or shape[0] in (1, None):
+            continue
+        if op.outputs[0] not in case.upstream or _is_deliberate(case, op, column):
             continue
         names, count = [case.names.operand(op, key) for key in (column, row)], shape[0]
         yield (
