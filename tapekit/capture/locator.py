@@ -19,31 +19,32 @@ from tapekit.recording import Scope, Site
 Place = tuple[Site | None, int | None]
 """A site and the id of its scope."""
 
+_OWN_FRAMES = 4
+"""At least `locate`, a handler, the dispatcher and a hook lie on top of the program's stack."""
 _KERAS_LAYER = os.path.join("keras", "src", "layers", "layer.py")
 
 
-class _Kind(enum.IntEnum):
-    LIBRARY = 0
-    USER = 1
-    LAYER = 2
-    CONVERTED = 3
+class _Kind(enum.Enum):
+    LIBRARY = enum.auto()
+    USER = enum.auto()
+    LAYER = enum.auto()
+    CONVERTED = enum.auto()
     """The user's function, as AutoGraph rewrote it."""
 
 
-_library_kinds: dict[int, _Kind] = {}
-_library_codes: list[CodeType] = []
-"""What earlier recordings learnt of installed code, of which there is only so much. See `Locator._kinds`."""
+_installed: dict[int, CodeType] = {}
+"""Installed code that is passed over, by id, because hashing a code object is slow. There is only so much of it."""
 
 
 def _kind_of(frame: FrameType) -> _Kind:
     filename = frame.f_code.co_filename
     if "__autograph_generated_file" in filename:
         return _Kind.CONVERTED
+    if frame.f_code.co_name == "__call__" and filename.endswith(_KERAS_LAYER):
+        return _Kind.LAYER
     if is_library(filename):
-        is_layer = frame.f_code.co_name == "__call__" and filename.endswith(_KERAS_LAYER)
-        _library_codes.append(frame.f_code)
-        _library_kinds[id(frame.f_code)] = _Kind.LAYER if is_layer else _Kind.LIBRARY
-        return _library_kinds[id(frame.f_code)]
+        _installed[id(frame.f_code)] = frame.f_code
+        return _Kind.LIBRARY
     # Code that a library generates, such as a dataclass's methods, has no text that a user could be shown.
     return _Kind.LIBRARY if filename == "<string>" and frame.f_globals.get("__name__") != "__main__" else _Kind.USER
 
@@ -58,9 +59,9 @@ class Locator:
     def __init__(self, ledger: Ledger) -> None:
         self.files = Files()
         self._ledger = ledger
-        # Keyed by id because hashing a code object is slow; `_codes` keeps those ids from being reused.
-        self._kinds = _library_kinds.copy()
+        self._kinds: dict[int, _Kind] = {}
         self._codes: list[CodeType] = []
+        """Keeps the ids in `_kinds` from being reused."""
         self._sites: dict[tuple[int, int], Site | None] = {}
         self._already_running = set(_stack(sys._getframe()))
         self._open: dict[FrameType, Place] = {}
@@ -69,27 +70,24 @@ class Locator:
 
     def locate(self) -> Place:
         """Where the program stands. The walk ends at the first frame that was seen before."""
-        kinds, known = self._kinds, self._open
-        fresh = []
-        frame = sys._getframe().f_back
+        known, installed, fresh = self._open, _installed, []
+        frame: FrameType | None = sys._getframe(_OWN_FRAMES)
         while frame is not None:
-            kind = kinds.get(id(frame.f_code))
-            if kind is None:
-                kind = kinds[id(frame.f_code)] = _kind_of(frame)
-                self._codes.append(frame.f_code)
-            if kind:
+            if id(frame.f_code) not in installed:
                 if frame in known:
                     break
-                fresh.append(frame)
+                if self._kind(frame) is not _Kind.LIBRARY:
+                    fresh.append(frame)
             frame = frame.f_back
         if frame is not self._innermost:
             while known and next(reversed(known)) is not frame:
                 known.popitem()
-        self._innermost = frame
+            self._innermost = frame
         site, scope = (None, None) if frame is None else known[frame]
         if frame is not None:
             site = self._site(frame) or site
-        for frame in reversed(fresh):
+        while fresh:
+            frame = fresh.pop()
             scope = self._enter(frame, site, scope)
             known[frame], self._innermost = (site, scope), frame
             site = self._site(frame) or site
@@ -113,6 +111,12 @@ class Locator:
         """Frames keep their local variables alive."""
         self._open.clear()
         self._innermost = None
+
+    def _kind(self, frame: FrameType) -> _Kind:
+        if (key := id(frame.f_code)) not in self._kinds:
+            self._kinds[key] = _kind_of(frame)
+            self._codes.append(frame.f_code)
+        return self._kinds[key]
 
     def _site(self, frame: FrameType) -> Site | None:
         key = id(frame.f_code), frame.f_lasti
