@@ -23,6 +23,8 @@ from tapekit.ui.view import TapeView, no_picture
 
 SLOW_SECONDS = 3.0
 """After a run this long, toggles wait for the Run button."""
+PATIENCE = 0.2
+"""Work that ends sooner is not announced. Every message costs the browser a frame, and delays the picture."""
 
 _NO_GPU = (
     'TensorFlow sees no GPU. With an NVIDIA card on Linux or WSL2, run `pip install "tensorflow[and-cuda]"` and '
@@ -47,6 +49,7 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
         self._toggles = Toggles(program.text, tf=self._tf)
         self._main, self._lock = MainLoop(), threading.RLock()
         self._busy, self._remark, self._held = "", "", False
+        self._announcement: threading.Timer | None = None
         devices = [device.name.removeprefix("/device:") for device in tf.config.list_logical_devices()]
         self._default_device = next((device for device in devices if device.startswith("GPU")), devices[0])
         self.bar = ControlBar(devices, on_box=self._toggle, on_device=self._choose_device, on_action=self._act)
@@ -131,7 +134,10 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
             self.report.value = self._remark = ""
             known = self.code in (self._first.text, self.run.text)
             self._held = held = self.run.seconds > SLOW_SECONDS and not (run_now or known)
-            self._refresh()
+            if held or self.code == self.run.text:
+                self._refresh()
+            else:
+                self._refresh_soon()
         if not held:
             self._main.submit(self._catch_up)
 
@@ -139,7 +145,7 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
     def _working(self, doing: str) -> Iterator[None]:
         self._busy, self._held = doing, False
         try:
-            self._refresh()
+            self._refresh_soon()
             yield
         except KeyboardInterrupt:
             self._remark, self._held = "Interrupted. Your notebook's state is as it was.", True
@@ -210,10 +216,18 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
             self.plain.value = reports.output_html(f"{self!r}\n\n{no_picture(failure)}")
         set_visible(self.view, not self.plain.value)
         set_visible(self.bar.buttons["fix"], bool(proposals(run)))
-        self._refresh()
+
+    def _refresh_soon(self) -> None:
+        with self._lock:
+            if self._announcement is None:
+                self._announcement = threading.Timer(PATIENCE, self._refresh)
+                self._announcement.start()
 
     def _refresh(self) -> None:
         with self._lock:
+            if self._announcement is not None:
+                self._announcement.cancel()
+                self._announcement = None
             toggles, code = self._toggles, self.code
             stale = code != self.run.text
             self.bar.show(toggles.boxes(), toggles.device or toggles.written_device() or self._default_device)

@@ -24,7 +24,7 @@ print(tape.gradient(y, x))
 WATCH, PERSISTENT = Key(0, "watch", "x"), Key(0, "option", "persistent")
 SIX = f"{tf.constant(6.0)!s}\n"
 # A re-run would put a list back as it was.
-RAN_ON = queue.SimpleQueue()
+RAN_ON, SAID = queue.SimpleQueue(), queue.SimpleQueue()
 
 
 def visible(widget):
@@ -118,6 +118,22 @@ def test_clicks_from_another_thread_become_one_run_on_the_main_one():
     assert (RAN_ON.get_nowait(), RAN_ON.empty()) == (threading.main_thread(), True)
     assert (widget.run.text, widget.run.outputs.printed) == (widget.code, SIX)
     assert "persistent=True" in widget.code
+
+
+def test_a_quick_run_is_shown_without_being_announced(monkeypatch):
+    monkeypatch.setattr(module, "PATIENCE", 600)
+    widget, said = playground(CELL), []
+    widget.bar.status.observe(said.append, "value")
+    widget.bar.checkboxes[WATCH].value = True
+    assert (said, widget.run.outputs.printed, "tape.watch(x)" in widget.diff.value) == ([], SIX, True)
+
+
+def test_a_toggle_that_makes_a_quick_run_long_is_announced_while_it_runs():
+    widget = playground(CELL + "if tape._persistent:\n    print(SAID.get(timeout=60))")
+    widget.bar.status.observe(lambda change: SAID.put(change["new"]), "value")
+    widget.bar.checkboxes[PERSISTENT].value = True
+    assert "Running…" in widget.run.outputs.printed
+    assert "Running…" not in SAID.get_nowait()
 
 
 def test_a_slow_cell_waits_for_run(monkeypatch):
