@@ -1,5 +1,6 @@
 """The learner's choices, and the text that they add up to."""
 
+import functools
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -17,6 +18,12 @@ _OPTIONS = {
         "watch_accessed_variables=False leaves only what you watch yourself.",
     ),
 }
+# One click asks for the same text several times, and each edit walks the whole syntax tree.
+_set_option, _add_watch, _remove_watch = (
+    functools.lru_cache(set_option),
+    functools.lru_cache(add_watch),
+    functools.lru_cache(remove_watch),
+)
 
 
 class Key(NamedTuple):
@@ -65,12 +72,12 @@ class Toggles:
         text = self.base
         for key, value in sorted(self._chosen.items()):
             if key.kind == "option":
-                text = set_option(text, key.tape, key.name, value)
+                text = _set_option(text, key.tape, key.name, value)
             elif not value:
-                text = remove_watch(text, key.tape, key.name)
+                text = _remove_watch(text, key.tape, key.name)
             elif not self._automatic(key):
                 known = self._watchables.get(key)
-                text = add_watch(text, key.tape, key.name, known.wrapping if known else "plain")
+                text = _add_watch(text, key.tape, key.name, known.wrapping if known else "plain")
         return set_device(text, self.device, tf=self._tf) if self.device else text
 
     def written_device(self) -> str | None:
