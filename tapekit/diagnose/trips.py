@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from tapekit.diagnose.arrivals import Arrivals
 from tapekit.diagnose.code import Code
 from tapekit.recording import Exit, Site, Trace, Value
 from tapekit.source.flow import Expression, last_name
@@ -61,6 +62,7 @@ class Trips:
     def __init__(self, trace: Trace, code: Code) -> None:
         self._trace = trace
         self._code = code
+        self._arrivals = Arrivals(trace, code)
         self._leads: dict[Site, list[_Lead]] = {}
 
     def into(self, value: Value) -> list[Trip]:
@@ -140,13 +142,22 @@ class Trips:
             yield Trip(leaving.value, leaving.site, self._how(leaving), only_chooses)
         if exits or taken_by is None or not isinstance(taken_by.node, ast.Call):
             return
+        unknown = self._code.flow.library_of(taken_by.node.func) is None
         # An unknown object may be a layer that passed its input on, next to a constant that a library made.
-        if self._code.flow.library_of(taken_by.node.func) is None and (imported.size == 1 or not imported.device):
+        if unknown and (imported.size == 1 or not imported.device):
+            return
+        tensors = self._tensors(origin, imported)
+        if unknown and tensors and self._gave_tensor(taken_by.node, tensors, imported):
             return
         site = Site(taken_by.file, *span_of(taken_by.node))
         how = f"{self._code.module(taken_by.file).text_of(taken_by.node.func)}()"
-        eager = (key for key in self._tensors(origin, imported) if self._trace.values[key].device)
+        eager = (key for key in tensors if self._trace.values[key].device)
         yield from (Trip(key, site, how, only_chooses) for key in eager)
+
+    def _gave_tensor(self, call: ast.Call, arguments: list[int], imported: Value) -> bool:
+        """Whether the call's result, or its very argument, arrived as a tensor beside `imported`."""
+        arrivals = self._arrivals
+        return not arrivals.at(imported.site).isdisjoint(arguments) or call in arrivals.calls_that_made(imported.site)
 
     def _tensors(self, origin: Expression, imported: Value) -> list[int]:
         """The tensors that the expression stood for before `imported` was made."""

@@ -14,6 +14,8 @@ from tapekit.source.module import Module
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _CUSTOMARY_IMPORTS = {"tf": "tensorflow", "keras": "keras", "np": "numpy", "math": "math"}
 """In a notebook, the cell that imports them is usually not among the files."""
+_KNOWN_LIBRARIES = {*_CUSTOMARY_IMPORTS.values(), "scipy", "sklearn", "random", "statistics"}
+"""Any other import may be the user's own, or hand on an object of theirs."""
 _COLLECTING = ("append", "appendleft", "extend", "insert", "add", "update", "put", "setdefault")
 _NOT_THE_DATA = ("shape", "dtype", "ndim", "size", "len", "range", "zeros_like", "ones_like", "empty_like")
 
@@ -72,7 +74,7 @@ class Flow:
 
     def calls_user_function(self, expression: Expression) -> bool:
         node = expression.node
-        return isinstance(node, ast.Call) and (last_name(node.func) or "") in self._functions
+        return isinstance(node, ast.Call) and self._user_name(node.func) in self._functions
 
     def origins(self, expression: Expression) -> Iterator[Expression]:
         """The expressions that this one takes its data from directly."""
@@ -98,6 +100,11 @@ class Flow:
             parts = ast.iter_child_nodes(node)
             yield from (Expression(file, part) for part in parts if isinstance(part, ast.expr))
 
+    def _user_name(self, callee: ast.AST) -> str:
+        """Functions are matched by their last name, but `np.mean` is not the user's `mean`."""
+        foreign = isinstance(callee, ast.Attribute) and self.library_of(callee) in _KNOWN_LIBRARIES
+        return "" if foreign else last_name(callee) or ""
+
     def _stored(self, expression: Expression) -> Iterator[Expression]:
         key = self._key(expression)
         for stored, position in self._writes.get(key, ()) if key else ():
@@ -111,7 +118,7 @@ class Flow:
             yield from self._passed(expression.file, key[0], key[1])
 
     def _returned(self, call: Expression) -> Iterator[Expression]:
-        for file, function in self._functions.get(last_name(getattr(call.node, "func", call.node)) or "", ()):
+        for file, function in self._functions.get(self._user_name(getattr(call.node, "func", call.node)), ()):
             if isinstance(function, ast.Lambda):
                 yield Expression(file, function.body)
             for node in ast.walk(function):
@@ -126,7 +133,7 @@ class Flow:
         if isinstance(holder, ast.ClassDef):
             name, position = holder.name if name == "__init__" else name, position - 1
         for call_file, call in self._calls.get(name or "", ()):
-            if isinstance(call, ast.Call) and position >= 0:
+            if isinstance(call, ast.Call) and position >= 0 and self._user_name(call.func):
                 by_name = [keyword.value for keyword in call.keywords if keyword.arg == parameter]
                 yield from (Expression(call_file, given) for given in by_name or call.args[position : position + 1])
 
