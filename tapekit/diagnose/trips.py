@@ -75,6 +75,8 @@ class Trips:
         leads = self._leads[value.site]
         if not (leads or self._exits_by_numbers) or self._is_literal(value, node):
             return []
+        cleared = {lead.taken_by for lead in leads if self._gave_tensor(lead, value)}
+        leads = [lead._replace(taken_by=None) if lead.taken_by in cleared else lead for lead in leads]
         found = [trip for lead in leads for trip in self._confirm(lead, value)]
         return list(dict.fromkeys(found)) or self._same_numbers(value)
 
@@ -142,22 +144,21 @@ class Trips:
             yield Trip(leaving.value, leaving.site, self._how(leaving), only_chooses)
         if exits or taken_by is None or not isinstance(taken_by.node, ast.Call):
             return
-        unknown = self._code.flow.library_of(taken_by.node.func) is None
         # An unknown object may be a layer that passed its input on, next to a constant that a library made.
-        if unknown and (imported.size == 1 or not imported.device):
-            return
-        tensors = self._tensors(origin, imported)
-        if unknown and tensors and self._gave_tensor(taken_by.node, tensors, imported):
+        if self._code.flow.library_of(taken_by.node.func) is None and (imported.size == 1 or not imported.device):
             return
         site = Site(taken_by.file, *span_of(taken_by.node))
         how = f"{self._code.module(taken_by.file).text_of(taken_by.node.func)}()"
-        eager = (key for key in tensors if self._trace.values[key].device)
+        eager = (key for key in self._tensors(origin, imported) if self._trace.values[key].device)
         yield from (Trip(key, site, how, only_chooses) for key in eager)
 
-    def _gave_tensor(self, call: ast.Call, arguments: list[int], imported: Value) -> bool:
-        """Whether the call's result, or its very argument, arrived as a tensor beside `imported`."""
-        arrivals = self._arrivals
-        return not arrivals.at(imported.site).isdisjoint(arguments) or call in arrivals.calls_that_made(imported.site)
+    def _gave_tensor(self, lead: _Lead, imported: Value) -> bool:
+        """Whether what an unknown callable made, or was given, arrived as a tensor beside `imported`."""
+        call, arrivals, site = lead.taken_by and lead.taken_by.node, self._arrivals, imported.site
+        if not isinstance(call, ast.Call) or self._code.flow.library_of(call.func) is not None:
+            return False
+        tensors = self._tensors(lead.origin, imported)
+        return bool(tensors) and (not arrivals.at(site).isdisjoint(tensors) or call in arrivals.calls_that_made(site))
 
     def _tensors(self, origin: Expression, imported: Value) -> list[int]:
         """The tensors that the expression stood for before `imported` was made."""

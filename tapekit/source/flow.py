@@ -93,7 +93,8 @@ class Flow:
             yield from self._returned(expression)
         elif isinstance(node, ast.Call):
             receiver = [node.func.value] if isinstance(node.func, ast.Attribute) else []
-            yield from (Expression(file, part) for part in (*receiver, *node.args, *(k.value for k in node.keywords)))
+            arguments = node.args[1:] if last_name(node.func) == "full_like" else node.args
+            yield from (Expression(file, part) for part in (*receiver, *arguments, *(k.value for k in node.keywords)))
         elif isinstance(node, ast.ListComp | ast.SetComp | ast.GeneratorExp):
             yield Expression(file, node.elt)
         else:

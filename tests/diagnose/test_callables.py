@@ -49,6 +49,22 @@ def test_the_run_shows_whether_a_passed_callable_gave_a_tensor(given, use):
         assert recording.findings[0].line == blamed_line(program)
 
 
+@pytest.mark.parametrize(("function", "causes"), [("twice", []), ("np.square", ["left-tensorflow"])])
+def test_a_lazy_map_is_as_good_as_its_function(function, causes):
+    program = f"""
+        def twice(s):
+            return s * 2
+
+        with tf.GradientTape() as tape:
+            [out] = map({function}, [w * 2.0])
+            loss = tf.reduce_sum(tf.subtract(out, labels))
+        gradient = tape.gradient(loss, w)
+        """
+    recording, ran = record(program, before=DATA)
+    assert (ran.names["gradient"] is None) == bool(causes)
+    assert [finding.cause for finding in recording.findings] == causes
+
+
 @pytest.mark.parametrize("name", ["square", "constant", "reduce_sum"])
 def test_a_librarys_function_is_not_the_users_of_that_name(name):
     program = f"""

@@ -94,6 +94,7 @@ SILENT = {
     "a mask": "loss = tf.reduce_sum(tf.where(x @ w > 0, x @ w, 0.1 * (x @ w)))",
     "a cut inside a library": "loss = tf.reduce_logsumexp(x @ w)",
     "a deliberate outer difference": "loss = tf.reduce_sum(((x @ w)[:, 0][:, None] - y) ** 2)",
+    "an array of the same shape": "out = x @ w; loss = tf.reduce_sum(out * np.full_like(out, 0.37))",
     "logging": "loss = tf.reduce_sum(x @ w); print(float(loss)); loss = loss * 2.0",
     "a layer that passes its input on": "loss = keras.losses.huber(y, keras.layers.Identity()((x @ w)[:, 0]))",
 }
