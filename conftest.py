@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 
 import pytest
 
@@ -16,6 +17,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # Lessons are checked on the kernel that learners get.
     os.environ.update(lab.environment())
+    # A shell starts a background job with Ctrl-C ignored, and the job's children inherit that. Some tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collectstart(collector):
