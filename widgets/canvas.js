@@ -46,8 +46,10 @@ export class Canvas {
     this.#arrows = picture.arrows;
     for (const key of this.#stops) describe(this.#things.get(key), picture.details[key].title, key in picture.parents);
     const empty = !this.#stops.length && element("p", { class: "tk-empty" }, "No TensorFlow operation to draw.");
+    const focused = this.#things.get(focus ?? "");
+    this.viewport.show(svg, picture, focused);
     this.element.replaceChildren(empty || svg);
-    this.viewport.show(svg, picture, this.#things.get(focus ?? ""));
+    if (focused?.isConnected) this.viewport.reveal(focused);
     if (hadFocus) this.#focus(focus ?? this.#stops[0]);
   }
 

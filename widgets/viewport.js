@@ -34,9 +34,10 @@ export class Viewport {
   }
 
   /**
+   * Call before `svg` is in the page, so that its text is laid out only at its final scale.
    * @param {SVGSVGElement} svg
    * @param {{width: number, height: number}} size
-   * @param {SVGGraphicsElement} [focus] Stays in view if not everything can.
+   * @param {SVGGraphicsElement} [focus] Stays in view after a resize, if not everything can.
    */
   show(svg, size, focus) {
     this.#svg = svg;
@@ -94,7 +95,7 @@ export class Viewport {
     const scale = Math.max(READABLE, this.#fitting(TALLEST));
     this.#box.style.height = `${Math.ceil(Math.min(TALLEST, Math.max(LOWEST, this.#size.height * scale + 2 * EDGE)))}px`;
     this.#centre(this.#size.width / 2, this.#size.height / 2, scale);
-    if (this.#focus) this.reveal(this.#focus);
+    if (this.#focus?.isConnected) this.reveal(this.#focus);
   }
 
   #resized() {

@@ -23,6 +23,14 @@ def _flow(files: tuple[tuple[str, str], ...]) -> Flow:
     return Flow({file: parse(text) for file, text in files})
 
 
+@lru_cache(maxsize=256)
+def _method_call(node: ast.expr | ast.stmt, method: str) -> ast.Call | None:
+    calls = (part for part in ast.walk(node) if isinstance(part, ast.Call))
+    found = [part for part in calls if getattr(part.func, "attr", None) == method]
+    # With only the line known, two calls on it cannot be told apart.
+    return found[0] if found and (found[0] is node or len(found) == 1) else None
+
+
 class Code:
     def __init__(self, trace: Trace) -> None:
         self._files = trace.files
@@ -60,11 +68,8 @@ class Code:
 
     def tape_call(self, call: Call) -> ast.Call | None:
         """The call as the user wrote it; None if a library made it."""
-        node, method = self.node(call.site), call.method.removeprefix("tf.")
-        calls = (part for part in ast.walk(node) if isinstance(part, ast.Call)) if node else ()
-        found = [part for part in calls if getattr(part.func, "attr", None) == method]
-        # With only the line known, two calls on it cannot be told apart.
-        return found[0] if found and (found[0] is node or len(found) == 1) else None
+        node = self.node(call.site)
+        return _method_call(node, call.method.removeprefix("tf.")) if node else None
 
     def argument(self, call: Call, role: str) -> ast.expr | None:
         """`role` is `target` or `source`; what is given to `watch` counts as its source."""

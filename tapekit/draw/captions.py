@@ -28,6 +28,12 @@ class Line(NamedTuple):
 
 def name(subject: Subject, item: Item) -> str:
     """What to call an item in a sentence."""
+    if item not in subject.called:
+        subject.called[item] = _name(subject, item)
+    return subject.called[item]
+
+
+def _name(subject: Subject, item: Item) -> str:
     if item.kind == "run" and not item.title:
         return _span(subject, item)
     part = subject.last(item)

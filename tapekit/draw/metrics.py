@@ -54,7 +54,8 @@ def width(text: str, size: float, *, bold: bool = False) -> float:
 
 def printable(text: str) -> str:
     """One line that XML can hold and that cannot reorder its neighbours."""
-    return "".join(letter if letter.isprintable() else "�" for letter in " ".join(text.split()))
+    line = " ".join(text.split())
+    return line if line.isprintable() else "".join(letter if letter.isprintable() else "�" for letter in line)
 
 
 def clip(text: str, length: int) -> str:

@@ -53,6 +53,8 @@ class Subject:
         for number, item in enumerate(self.tree.root.walk()):
             item.key = f"n{number}"
             self.items[item.key] = item
+        self.called: dict[Item, str] = {}
+        """The names that `captions.name` has worked out."""
         self.received: dict[int, int] = {}
         """The whole gradient that reached each result, by value."""
         self.reached: set[int] = set()

@@ -1,7 +1,7 @@
 """Tries proposed edits, and calls one a fix only when a run proves it."""
 
 import collections
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from tapekit.diagnose.finding import Finding
@@ -42,9 +42,9 @@ def faults(run: Run) -> list[Finding]:
     return [finding for finding in run.diagnosis.findings if finding.severity == "fault"]
 
 
-def proposals(run: Run) -> list[Proposal]:
+def proposals(run: Run) -> Iterator[Proposal]:
     """Candidates for every fault of a run. Nothing is run."""
-    return [each for fault in faults(run) for each in propose(run.diagnosis.trace, fault, run.text)]
+    return (each for fault in faults(run) for each in propose(run.diagnosis.trace, fault, run.text))
 
 
 def find_fix(before: Run, run: Runner) -> Search:

@@ -6,7 +6,7 @@ import dis
 import functools
 import random
 import types
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -183,7 +183,8 @@ def _wrapped(thing: Any) -> list[object]:
     return stateful.wrapped(thing)
 
 
-def _names_in(code: types.CodeType) -> dict[str, bool]:
+@functools.lru_cache(maxsize=256)
+def _names_in(code: types.CodeType) -> Mapping[str, bool]:
     """Each global or attribute that the code mentions, and whether it first reads a global of that name."""
     names: dict[str, bool] = {}
     attributes: set[str] = set()

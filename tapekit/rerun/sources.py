@@ -1,6 +1,7 @@
 """Joins a trace to its text: which written tape each recorded one is, and which expression each source."""
 
 import ast
+import functools
 from dataclasses import dataclass
 
 from tapekit.recording import Call, Site, Tape, Trace, Value
@@ -124,7 +125,7 @@ class Reading:
         if scope_of(self.module, piece) is not scope:
             return "It is named in another function than the tape's block."
         needed = reads(piece)
-        made = [target for target in bindings(ast.iter_child_nodes(scope)) if ast.unparse(target) in needed]
+        made = [target for text, target in _assigned_in(scope) if text in needed]
         if any((block.end_lineno or 0) < target.lineno < piece.lineno for target in made):
             return "It gets its value after the tape's block has ended."
         return ""
@@ -170,6 +171,11 @@ class Reading:
                 block.lineno <= site.line <= (block.items[-1].context_expr.end_lineno or 0) for block in written.blocks
             )
         ]
+
+
+@functools.lru_cache(maxsize=64)
+def _assigned_in(scope: ast.AST) -> tuple[tuple[str, ast.expr], ...]:
+    return tuple((ast.unparse(target), target) for target in bindings(ast.iter_child_nodes(scope)))
 
 
 def _nested(collection: ast.expr) -> bool:

@@ -60,6 +60,7 @@ class Toggles:
         """Sentences on the tapes that ran and have no boxes."""
         self._tf = tf
         self._tapes = find_tapes(parse(base))
+        self._watched = [watched(tape) for tape in self._tapes]
         self._chosen: dict[Key, bool] = {}
         self._watchables: dict[Key, Watchable] = {}
 
@@ -124,12 +125,13 @@ class Toggles:
         return (tape.name or "tape") + (f" #{twins.index(tape) + 1}" if len(twins) > 1 else "")
 
     def _watch_keys(self, tape: WrittenTape) -> list[Key]:
-        own = [Key(tape.ordinal, "watch", expression) for expression in watched(tape)]
+        own = [Key(tape.ordinal, "watch", expression) for expression in self._watched[tape.ordinal]]
         return list(dict.fromkeys([*(key for key in self._watchables if key.tape == tape.ordinal), *own]))
 
     def _value(self, key: Key) -> bool | None:
-        tape = self._tapes[key.tape]
-        return self._chosen.get(key, tape.option(key.name) if key.kind == "option" else key.name in watched(tape))
+        if key.kind == "option":
+            return self._chosen.get(key, self._tapes[key.tape].option(key.name))
+        return self._chosen.get(key, key.name in self._watched[key.tape])
 
     def _automatic(self, key: Key) -> bool:
         known = self._watchables.get(key)

@@ -215,7 +215,7 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
         except Exception as failure:
             self.plain.value = reports.output_html(f"{self!r}\n\n{no_picture(failure)}")
         set_visible(self.view, not self.plain.value)
-        set_visible(self.bar.buttons["fix"], bool(proposals(run)))
+        set_visible(self.bar.buttons["fix"], any(proposals(run)))
 
     def _refresh_soon(self) -> None:
         with self._lock:

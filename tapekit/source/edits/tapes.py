@@ -1,6 +1,7 @@
 """Finds the tapes that a text makes, and changes their options."""
 
 import ast
+import functools
 import itertools
 from dataclasses import dataclass
 
@@ -32,7 +33,8 @@ class WrittenTape:
         return None if given or unpacked else DEFAULTS[option]
 
 
-def find_tapes(module: Module) -> list[WrittenTape]:
+@functools.lru_cache(maxsize=64)
+def find_tapes(module: Module) -> tuple[WrittenTape, ...]:
     """In reading order. No toggle adds or removes a tape, so an ordinal outlives them."""
     spellings = {"GradientTape"} | {
         node.asname for node in ast.walk(module.tree) if isinstance(node, ast.alias) and node.name == "GradientTape"
@@ -61,7 +63,7 @@ def find_tapes(module: Module) -> list[WrittenTape]:
             )
         ]
         tapes.append(WrittenTape(ordinal, constructor, name, tuple(blocks)))
-    return tapes
+    return tuple(tapes)
 
 
 def set_option(text: str, ordinal: int, option: str, value: bool) -> str:
