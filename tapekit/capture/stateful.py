@@ -1,8 +1,9 @@
 """Where TensorFlow and Keras keep state that a re-run has to put back."""
 
+import contextlib
 import functools
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -10,9 +11,9 @@ from keras.src.backend.common import global_state
 
 from tapekit.capture.internals import context, private, record
 
-_Function = private("eager.polymorphic_function.polymorphic_function", "Function")
+_functions = private("eager.polymorphic_function.polymorphic_function")
 _TRANSPARENT = (
-    _Function,
+    _functions.Function,
     private("trackable.autotrackable", "AutoTrackable"),
     private("trackable.data_structures", "TrackableDataStructure"),
 )
@@ -70,6 +71,17 @@ def fork_op_seeds() -> None:
     eager = context.context()
     if eager._seed is not None:
         eager._rng = random.Random(f"tapekit {eager._rng.random()}")
+
+
+@contextlib.contextmanager
+def own_tracing_count() -> Iterator[None]:
+    """Otherwise TensorFlow would take a few re-runs for a loop that retraces, and spend its two warnings on them."""
+    outer = _functions._frequent_tracing_detector_manager
+    try:
+        _functions._frequent_tracing_detector_manager = type(outer)()
+        yield
+    finally:
+        _functions._frequent_tracing_detector_manager = outer
 
 
 def save_variable(variable: tf.Variable) -> Callable[[], None]:

@@ -93,7 +93,7 @@ class Program:
             stateful.fork_op_seeds()
             # An edit may mention objects that the original did not. They start as they are now.
             present.extend(self.namespace, self._mentions(text))
-            with present.guarding():
+            with present.guarding(), stateful.own_tracing_count():
                 yield tuple(present.limits)
         finally:
             with _uninterrupted():

@@ -169,6 +169,20 @@ def test_the_last_expression_is_shown_as_a_cell_would(notebook, text, shown):
     assert notebook(text).first_run(keep=True).outputs.printed == shown
 
 
+@pytest.mark.parametrize(("tracings", "warnings"), [(1, 0), (8, 2)])
+def test_only_the_code_s_own_retracing_is_warned_of(tracings, warnings, notebook, monkeypatch):
+    logged = []
+    monkeypatch.setattr(tf.get_logger(), "warning", logged.append)
+    loop = "for n in range({}):\n f(n)"
+    program = notebook(loop.format(tracings), f"@tf.function(autograph=False)\ndef f(n): return n + {tracings}")
+    for _ in range(6):
+        assert program.rerun(program.text).error is None
+        assert sum("retracing" in message for message in logged) == warnings
+        logged.clear()
+    exec(loop.format(8), program.namespace)
+    assert [message[:21] for message in logged] == ["5 out of the last 5 c", "6 out of the last 6 c"]
+
+
 def test_logs_and_figures_are_collected_and_do_not_leak(notebook, capsys):
     import matplotlib.pyplot as plt
 
