@@ -28,11 +28,16 @@ CLICK = """async (box) => {
     return performance.now() - start;
 }"""
 UNTIL_ERROR = "import contextlib as _c\nwith _c.suppress(Exception):\n    exec({code!r})"
-PLAIN = """import contextlib as _c, io as _i, time as _t
-_start = _t.perf_counter()
-with _c.suppress(Exception), _c.redirect_stdout(_i.StringIO()):
-    exec({code!r}, dict(globals()))
-print("own time:", 1000 * (_t.perf_counter() - _start))"""
+# A toggle starts from the state before the cell, in which a model's `predict` may not be traced yet. So does this run.
+PLAIN = """def _own_time():
+    import contextlib, io, time
+    *_, playground = get_ipython().find_line_magic("tape").__self__._playgrounds.values()
+    with playground._program._from_start(playground.code):
+        start = time.perf_counter()
+        with contextlib.suppress(Exception), contextlib.redirect_stdout(io.StringIO()):
+            exec({code!r}, globals())
+        return 1000 * (time.perf_counter() - start)
+print("own time:", sorted(_own_time() for _ in range(3))[1])"""
 
 
 def measure(notebook: Notebook, path: Path) -> list[float]:
