@@ -11,9 +11,10 @@ from keras.src.backend.common import global_state
 
 from tapekit.capture.internals import context, private, record
 
-_functions = private("eager.polymorphic_function.polymorphic_function")
+_FUNCTIONS = "eager.polymorphic_function.polymorphic_function"
+_functions = private(_FUNCTIONS)
 _TRANSPARENT = (
-    _functions.Function,
+    private(_FUNCTIONS, "Function"),
     private("trackable.autotrackable", "AutoTrackable"),
     private("trackable.data_structures", "TrackableDataStructure"),
 )
@@ -76,7 +77,7 @@ def fork_op_seeds() -> None:
 @contextlib.contextmanager
 def own_tracing_count() -> Iterator[None]:
     """Otherwise TensorFlow would take a few re-runs for a loop that retraces, and spend its two warnings on them."""
-    outer = _functions._frequent_tracing_detector_manager
+    outer = private(_FUNCTIONS, "_frequent_tracing_detector_manager")
     try:
         _functions._frequent_tracing_detector_manager = type(outer)()
         yield
